@@ -1,0 +1,1 @@
+//! Benchmarks beside the published crate sloth256-189.

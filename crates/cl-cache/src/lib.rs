@@ -1,0 +1,1 @@
+//! A safe on-disk cache of OpenCL program binaries.

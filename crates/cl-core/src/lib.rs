@@ -1,0 +1,1 @@
+//! OpenCL loaded at run time: errors, devices and owning handles.

@@ -1,0 +1,1 @@
+//! Ethash hashing, verification and nonce search on OpenCL devices.

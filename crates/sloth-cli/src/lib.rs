@@ -1,0 +1,1 @@
+//! The sloth command and its plot file format.

@@ -1,0 +1,1 @@
+//! The Sloth-256-189 permutation on the CPU.

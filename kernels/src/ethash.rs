@@ -1,0 +1,5 @@
+//! The Ethash programs.
+
+use crate::Program;
+
+pub(crate) const PROGRAMS: &[Program] = &[];
