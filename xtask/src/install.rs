@@ -1,0 +1,80 @@
+//! Installs missing tools, after saying so. Only `apt` changes anything outside `target`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use xshell::{Cmd, Shell, cmd};
+
+use crate::workspace;
+
+/// Installs those of the Debian or Ubuntu `packages` that are missing.
+///
+/// Other systems are told what is needed and go on, since they may have it by another name.
+pub(crate) fn apt(sh: &Shell, packages: &[&str]) -> Result<()> {
+    if !succeeds(cmd!(sh, "dpkg-query --version")) {
+        eprintln!("Assuming that this system has what Debian calls {}.", packages.join(", "));
+        return Ok(());
+    }
+    let missing: Vec<_> = packages.iter().copied().filter(|name| !installed(sh, name)).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    eprintln!("Installing with apt: {}", missing.join(" "));
+    let sudo = (cmd!(sh, "id -u").read()? != "0").then_some("sudo");
+    let apt = || cmd!(sh, "env {sudo...} env DEBIAN_FRONTEND=noninteractive apt-get -qq");
+    // One dead third-party source fails the update, and need not stop the installation.
+    apt().arg("update").ignore_status().run()?;
+    apt().args(["install", "--yes", "--no-install-recommends"]).args(missing).run()?;
+    Ok(())
+}
+
+/// Unpacks Python wheels, given as `name==version`, and returns their folder.
+#[allow(dead_code)]
+pub(crate) fn wheels(sh: &Shell, name: &str, specs: &[&str]) -> Result<PathBuf> {
+    once(sh, name, specs, |dir| {
+        if !succeeds(cmd!(sh, "python3 -m pip --version")) {
+            apt(sh, &["python3-pip"])?;
+        }
+        let install = cmd!(sh, "python3 -m pip install --quiet --no-deps --only-binary :all:");
+        Ok(install.arg("--target").arg(dir).args(specs).run()?)
+    })
+}
+
+/// Installs conda-forge packages, given as `name=version`, and returns their prefix.
+#[allow(dead_code)]
+pub(crate) fn conda(sh: &Shell, name: &str, specs: &[&str]) -> Result<PathBuf> {
+    once(sh, name, specs, |dir| {
+        ensure!(
+            succeeds(cmd!(sh, "micromamba --version")),
+            "this task needs `micromamba` on the PATH, to fetch packages from conda-forge"
+        );
+        Ok(cmd!(sh, "micromamba create --quiet --yes -c conda-forge -p {dir} {specs...}").run()?)
+    })
+}
+
+/// Fills a tool folder, unless a finished installation of the same `specs` is there.
+fn once(
+    sh: &Shell,
+    name: &str,
+    specs: &[&str],
+    install: impl FnOnce(&Path) -> Result<()>,
+) -> Result<PathBuf> {
+    let dir = workspace::scratch("tools").join(name);
+    let (receipt, wanted) = (dir.join("installed.txt"), specs.join(" "));
+    if sh.read_file(&receipt).ok().as_ref() != Some(&wanted) {
+        eprintln!("Installing into {}: {wanted}", dir.display());
+        sh.remove_path(&dir)?;
+        install(&dir).with_context(|| format!("cannot install {wanted}"))?;
+        sh.write_file(receipt, wanted)?;
+    }
+    Ok(dir)
+}
+
+fn installed(sh: &Shell, package: &str) -> bool {
+    let query = cmd!(sh, "dpkg-query --show --showformat='${db:Status-Status} ' {package}");
+    query.ignore_stderr().read().is_ok_and(|all| all.split(' ').any(|state| state == "installed"))
+}
+
+fn succeeds(command: Cmd) -> bool {
+    command.quiet().ignore_stdout().ignore_stderr().run().is_ok()
+}
