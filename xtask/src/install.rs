@@ -1,8 +1,8 @@
 //! Installs missing tools, after saying so. Only `apt` changes anything outside `target`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
 use crate::workspace;
@@ -28,46 +28,21 @@ pub(crate) fn apt(sh: &Shell, packages: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// Unpacks Python wheels, given as `name==version`, and returns their folder.
-#[allow(dead_code)]
-pub(crate) fn wheels(sh: &Shell, name: &str, specs: &[&str]) -> Result<PathBuf> {
-    once(sh, name, specs, |dir| {
-        if !succeeds(cmd!(sh, "python3 -m pip --version")) {
-            apt(sh, &["python3-pip"])?;
-        }
-        let install = cmd!(sh, "python3 -m pip install --quiet --no-deps --only-binary :all:");
-        Ok(install.arg("--target").arg(dir).args(specs).run()?)
-    })
-}
-
-/// Installs conda-forge packages, given as `name=version`, and returns their prefix.
-#[allow(dead_code)]
+/// Installs conda-forge packages, given as `name=version`, once, and returns their prefix.
 pub(crate) fn conda(sh: &Shell, name: &str, specs: &[&str]) -> Result<PathBuf> {
-    once(sh, name, specs, |dir| {
+    let prefix = workspace::scratch("tools").join(name);
+    let (receipt, wanted) = (prefix.join("installed.txt"), specs.join(" "));
+    if sh.read_file(&receipt).ok().as_ref() != Some(&wanted) {
         ensure!(
             succeeds(cmd!(sh, "micromamba --version")),
-            "this task needs `micromamba` on the PATH, to fetch packages from conda-forge"
+            "this task needs `micromamba` on the PATH, to fetch {wanted} from conda-forge"
         );
-        Ok(cmd!(sh, "micromamba create --quiet --yes -c conda-forge -p {dir} {specs...}").run()?)
-    })
-}
-
-/// Fills a tool folder, unless a finished installation of the same `specs` is there.
-fn once(
-    sh: &Shell,
-    name: &str,
-    specs: &[&str],
-    install: impl FnOnce(&Path) -> Result<()>,
-) -> Result<PathBuf> {
-    let dir = workspace::scratch("tools").join(name);
-    let (receipt, wanted) = (dir.join("installed.txt"), specs.join(" "));
-    if sh.read_file(&receipt).ok().as_ref() != Some(&wanted) {
-        eprintln!("Installing into {}: {wanted}", dir.display());
-        sh.remove_path(&dir)?;
-        install(&dir).with_context(|| format!("cannot install {wanted}"))?;
+        eprintln!("Installing from conda-forge into {}: {wanted}", prefix.display());
+        sh.remove_path(&prefix)?;
+        cmd!(sh, "micromamba create --quiet --yes -c conda-forge -p {prefix} {specs...}").run()?;
         sh.write_file(receipt, wanted)?;
     }
-    Ok(dir)
+    Ok(prefix)
 }
 
 fn installed(sh: &Shell, package: &str) -> bool {

@@ -1,6 +1,8 @@
 //! Development tasks of the workspace.
 
+mod incumbent;
 mod install;
+mod lint;
 mod test;
 mod workspace;
 
@@ -12,6 +14,8 @@ use clap::Parser;
 enum Task {
     /// Run every test, on PoCL and Oclgrind; a missing driver is a failure.
     Test(test::Args),
+    /// Compile every kernel for AMD, NVIDIA and Intel, and print what each takes.
+    LintKernels(lint::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -19,5 +23,6 @@ fn main() -> anyhow::Result<()> {
     let sh = workspace::shell()?;
     match task {
         Task::Test(args) => test::run(&sh, args),
+        Task::LintKernels(args) => lint::run(&sh, args),
     }
 }

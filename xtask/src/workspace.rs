@@ -21,3 +21,14 @@ pub(crate) fn shell() -> Result<Shell> {
     sh.change_dir(root());
     Ok(sh)
 }
+
+/// Makes the shell's folder a program that belongs to no workspace.
+pub(crate) fn write_package(sh: &Shell, name: &str, dependencies: &str, main: &str) -> Result<()> {
+    let package = format!("[package]\nname = \"{name}\"\nedition = \"2024\"\n\n[workspace]\n");
+    sh.write_file("Cargo.toml", format!("{package}\n[dependencies]\n{dependencies}\n"))?;
+    // An untouched file spares the next build.
+    if sh.read_file("src/main.rs").ok().as_deref() != Some(main) {
+        sh.write_file("src/main.rs", main)?;
+    }
+    Ok(())
+}
