@@ -1,0 +1,158 @@
+//! Which instruction sets this CPU has, and the calls into code that needs them.
+#![allow(unsafe_code)]
+
+use core::fmt;
+use core::str::FromStr;
+
+use crate::{BackendError, Block, Piece, field};
+
+/// [`crate::permutation::encode`] for one field and number of vectors.
+type Encode = unsafe fn(&mut [Piece], &[Block], usize) -> Result<(), usize>;
+
+/// The permutation compiled for one instruction set. A field's module hands out its routines only
+/// on a CPU that can run them.
+pub(crate) struct Routines {
+    /// Pieces in a vector.
+    pub(crate) width: usize,
+    /// See [`Backend::lanes`].
+    pub(crate) lanes: usize,
+    /// For one vector, two side by side, and so on.
+    pub(crate) encode_vectors: &'static [Encode],
+    pub(crate) encode_single: Encode,
+    /// Up to this many pieces are done sooner one by one than in a vector.
+    pub(crate) singles: usize,
+    pub(crate) decode: unsafe fn(&mut Piece, &Block, usize),
+    pub(crate) verify: unsafe fn(&Piece, &Piece, &Block, usize) -> bool,
+}
+
+struct Candidate {
+    name: &'static str,
+    needs: &'static str,
+    detect: fn() -> Option<&'static Routines>,
+}
+
+/// Slowest first.
+const CANDIDATES: [Candidate; 3] = [
+    Candidate { name: "portable", needs: "nothing", detect: || Some(&field::portable::ROUTINES) },
+    Candidate { name: "avx2", needs: "AVX2 and BMI2", detect: || None },
+    Candidate { name: "ifma", needs: "AVX-512 IFMA and VBMI2", detect: field::ifma::detect },
+];
+
+impl Candidate {
+    fn backend(&self) -> Option<Backend> {
+        (self.detect)().map(|routines| Backend { name: self.name, routines })
+    }
+}
+
+/// An implementation that this CPU can run. All of them give the same bytes.
+///
+/// The crate's free functions use [`Backend::best`]. To pin another, parse its name.
+#[derive(Clone, Copy)]
+pub struct Backend {
+    name: &'static str,
+    routines: &'static Routines,
+}
+
+impl Backend {
+    /// The names of all back ends, slowest first, whether or not this CPU can run them.
+    pub const NAMES: [&str; 3] = [CANDIDATES[0].name, CANDIDATES[1].name, CANDIDATES[2].name];
+
+    /// The fastest back end for this CPU.
+    pub fn best() -> Self {
+        Self::available().next_back().expect("the portable back end runs everywhere")
+    }
+
+    /// The back ends that this CPU can run, slowest first.
+    pub fn available() -> impl DoubleEndedIterator<Item = Self> + Clone {
+        CANDIDATES.iter().filter_map(Candidate::backend)
+    }
+
+    /// `portable`, `avx2` or `ifma`.
+    pub fn name(self) -> &'static str {
+        self.name
+    }
+
+    /// The fewest pieces that one thread encodes at about its full rate.
+    pub fn lanes(self) -> usize {
+        self.routines.lanes
+    }
+
+    /// How to cut `count` pieces into groups for `threads` threads: the pieces in an indivisible
+    /// unit, and the most units in a group.
+    pub(crate) fn grouping(self, count: usize, threads: usize) -> (usize, usize) {
+        if count.div_ceil(threads) <= self.routines.singles {
+            (1, 1)
+        } else {
+            (self.routines.width, self.routines.encode_vectors.len())
+        }
+    }
+
+    /// Encodes one group from [`Self::grouping`], or none of it.
+    pub(crate) fn encode_group(
+        self,
+        pieces: &mut [Piece],
+        ivs: &[Block],
+        layers: usize,
+    ) -> Result<(), usize> {
+        let encode = match pieces.len() {
+            0 => return Ok(()),
+            1 => self.routines.encode_single,
+            count => self.routines.encode_vectors[(count - 1) / self.routines.width],
+        };
+        // SAFETY: a `Backend` holds only routines that were detected on this CPU.
+        unsafe { encode(pieces, ivs, layers) }
+    }
+
+    pub(crate) fn decode_piece(self, piece: &mut Piece, iv: &Block, layers: usize) {
+        // SAFETY: a `Backend` holds only routines that were detected on this CPU.
+        unsafe { (self.routines.decode)(piece, iv, layers) }
+    }
+
+    pub(crate) fn verify_piece(
+        self,
+        encoding: &Piece,
+        original: &Piece,
+        iv: &Block,
+        layers: usize,
+    ) -> bool {
+        // SAFETY: a `Backend` holds only routines that were detected on this CPU.
+        unsafe { (self.routines.verify)(encoding, original, iv, layers) }
+    }
+}
+
+impl Default for Backend {
+    fn default() -> Self {
+        Self::best()
+    }
+}
+
+impl FromStr for Backend {
+    type Err = BackendError;
+
+    /// Ignores case and surrounding white space.
+    fn from_str(name: &str) -> Result<Self, BackendError> {
+        let found = CANDIDATES.iter().find(|known| known.name.eq_ignore_ascii_case(name.trim()));
+        let found = found.ok_or(BackendError::Unknown)?;
+        found.backend().ok_or(BackendError::Unsupported { name: found.name, needs: found.needs })
+    }
+}
+
+impl PartialEq for Backend {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
+impl Eq for Backend {}
+
+impl fmt::Display for Backend {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name)
+    }
+}
+
+impl fmt::Debug for Backend {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Backend").field(&self.name).finish()
+    }
+}

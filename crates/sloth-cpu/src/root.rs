@@ -1,0 +1,58 @@
+//! The permutation of one block, and its inverse, over any field.
+
+use bytemuck::Zeroable;
+
+use crate::field::{Blocks, Field};
+
+/// An addition chain for (p + 1) / 4, which in binary is 248 ones and then 010001.
+///
+/// Each step squares so many times, then multiplies by an earlier result: 0 is x, and n is what
+/// step n gave. Going through x^17 makes it serve for both the run of ones and the last six bits.
+const CHAIN: [(u8, usize); 11] = [
+    (4, 0),  // 1: x^17
+    (1, 1),  // 2: x^51
+    (2, 2),  // 3: x^255, or 8 ones
+    (8, 3),  // 4: 16 ones
+    (8, 3),  // 5: 24
+    (24, 5), // 6: 48
+    (48, 6), // 7: 96
+    (96, 7), // 8: 192
+    (48, 6), // 9: 240
+    (8, 3),  // 10: 248
+    (6, 1),
+];
+
+/// Replaces blocks below p by their roots. The `N` vectors are independent, so the processor
+/// works on one while another waits for its carries.
+#[inline(always)]
+pub(crate) fn roots<F: Field, const N: usize>(blocks: &mut [Blocks<F::Word>; N]) {
+    let mut power = [F::unpack(blocks[0]); N];
+    for i in 1..N {
+        power[i] = F::unpack(blocks[i]);
+    }
+    let mut earlier = [power; CHAIN.len()];
+    for (step, &(squarings, factor)) in CHAIN.iter().enumerate() {
+        earlier[step] = power;
+        for _ in 0..squarings {
+            for power in &mut power {
+                *power = power.square();
+            }
+        }
+        for (power, factor) in power.iter_mut().zip(&earlier[factor]) {
+            *power = power.mul(*factor);
+        }
+    }
+    for (x, r) in blocks.iter_mut().zip(power) {
+        // r * r is x or p - x, which differ in parity. In the first case the root must be even and
+        // in the second odd, so r is the wrong one when the three parities do not cancel.
+        let positive = F::Word::zeroed();
+        let negate = F::unpack(*x ^ r.square().pack(positive) ^ r.pack(positive)).odd();
+        *x = r.pack(negate);
+    }
+}
+
+/// Undoes [`roots`] for freshly unpacked blocks of any value.
+#[inline(always)]
+pub(crate) fn signed_square<F: Field>(y: F) -> Blocks<F::Word> {
+    y.square().pack(y.odd())
+}
