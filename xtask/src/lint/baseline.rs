@@ -18,7 +18,7 @@ pub(super) fn print(sh: &Shell, compilers: &Compilers) -> Result<()> {
         let (source, options, note): (_, &[&str], _) = match target {
             Target::Amd("gfx906") => (&others, &["-w", "-D__AMD_GPU__", "-DVCC_T=u64"], ""),
             // Its AMD assembly overlaps operands in a way that this chip's assembler refuses.
-            Target::Amd("gfx1100") => (&others, &["-w"], ", without its assembly"),
+            Target::Amd("gfx1100") => (&others, &["-w", "-D__INTEL_GPU__"], ", plain C"),
             Target::Amd(_) => (&others, &["-w", "-D__AMD_GPU__", "-DVCC_T=u32"], ""),
             // It casts between address spaces, which clang allows only from 2.0 on.
             Target::Nvidia(_) => (&nvidia, &["-w", "-cl-std=CL2.0"], ""),
