@@ -1,1 +1,3 @@
 //! Tests that span crates or need an OpenCL driver.
+
+pub mod samples;
