@@ -4,6 +4,10 @@
 use core::fmt;
 use core::str::FromStr;
 
+#[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
+use self::{absent as avx2, absent as ifma};
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+use crate::field::x86::{avx2::detect as avx2, ifma::detect as ifma};
 use crate::{BackendError, Block, Piece, field};
 
 /// [`crate::permutation::encode`] for one field and number of vectors.
@@ -34,9 +38,14 @@ struct Candidate {
 /// Slowest first.
 const CANDIDATES: [Candidate; 3] = [
     Candidate { name: "portable", needs: "nothing", detect: || Some(&field::portable::ROUTINES) },
-    Candidate { name: "avx2", needs: "AVX2 and BMI2", detect: || None },
-    Candidate { name: "ifma", needs: "AVX-512 IFMA and VBMI2", detect: field::ifma::detect },
+    Candidate { name: "avx2", needs: "AVX2 and BMI2", detect: avx2 },
+    Candidate { name: "ifma", needs: "AVX-512 IFMA and VBMI2", detect: ifma },
 ];
+
+#[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
+fn absent() -> Option<&'static Routines> {
+    None
+}
 
 impl Candidate {
     fn backend(&self) -> Option<Backend> {

@@ -3,9 +3,10 @@
 //! Everything generic over [`Field`] is `#[inline(always)]` and puts no field operation in a
 //! closure: only then is it compiled with the target features of the entry point that uses it.
 
-#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-pub(crate) mod ifma;
 pub(crate) mod portable;
+// Targets without SSE2, such as kernels, must leave the vector registers alone.
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+pub(crate) mod x86;
 
 use core::ops::{BitOr, BitXor};
 
