@@ -1,0 +1,201 @@
+//! From source to a tested program.
+
+use std::fs::File;
+use std::time::{Duration, Instant, SystemTime};
+use std::{fmt, io};
+
+use cl_core::{Context, Device, Program};
+
+use crate::entry::{Entry, LARGEST};
+use crate::folder::{self, Folder};
+use crate::key::Key;
+use crate::{Cache, ItemKind};
+
+/// A program that passed its self-test, and how it was obtained.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Built {
+    /// The program.
+    pub program: Program,
+    /// What the cache did.
+    pub outcome: Outcome,
+    /// Where the time went.
+    pub timings: Timings,
+    /// The compiler's messages from the source build, on a hit too.
+    pub log: String,
+    /// Why the program could not be saved for next time, if so.
+    pub store_error: Option<io::Error>,
+}
+
+/// What the cache did for a build.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// The saved binary was used.
+    Hit,
+    /// There was no entry, so the source was compiled.
+    Miss,
+    /// There was an entry, but the source had to be compiled again.
+    Replaced(Rejection),
+    /// No file was looked for: the cache is off, or the source includes files, whose contents the
+    /// key cannot cover.
+    Bypassed,
+}
+
+/// Why an entry was not used.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Rejection {
+    /// It failed the cache's own checks, and no driver saw it.
+    #[error("the entry is damaged: {0}")]
+    Damaged(&'static str),
+    /// The driver would not load it.
+    #[error("the driver refused the entry: {0}")]
+    Refused(cl_core::Error),
+    /// It loaded, and failed the self-test.
+    #[error("the entry failed the self-test")]
+    SelfTest,
+}
+
+/// The parts of a build's time.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Timings {
+    /// The cache's own part: the crash guard, and hashing, reading and checking.
+    pub lookup: Duration,
+    /// The driver loading a binary or compiling the source.
+    pub driver: Duration,
+    /// The caller's self-test.
+    pub self_test: Duration,
+    /// Fetching the binary from the driver and saving it.
+    pub store: Duration,
+}
+
+impl Timings {
+    /// The sum of the parts.
+    pub fn total(&self) -> Duration {
+        self.lookup + self.driver + self.self_test + self.store
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Hit => f.write_str("hit"),
+            Self::Miss => f.write_str("miss"),
+            Self::Replaced(rejection) => write!(f, "replaced ({rejection})"),
+            Self::Bypassed => f.write_str("bypassed"),
+        }
+    }
+}
+
+impl Cache {
+    /// Loads the program from the cache, or else compiles and saves it, under a [guard](Self::guard).
+    ///
+    /// `self_test` should run a kernel and compare its result with a known answer. It is called on
+    /// every program before that is returned or saved: a second time if a cached one fails. Only
+    /// the source build and its self-test can make this call fail.
+    pub fn build<E: From<cl_core::Error>>(
+        &self,
+        context: &Context,
+        source: &str,
+        options: &str,
+        mut self_test: impl FnMut(&Program) -> Result<(), E>,
+    ) -> Result<Built, E> {
+        let device = context.device();
+        let mut timings = Timings::default();
+        let _guard = timed(&mut timings.lookup, || self.guard(device));
+        let slot = timed(&mut timings.lookup, || {
+            let folder = self.folder.as_ref().filter(|_| !includes_files(source, options))?;
+            Some((folder, Key::program(device, source, options)))
+        });
+
+        let mut outcome = if slot.is_some() { Outcome::Miss } else { Outcome::Bypassed };
+        if let Some((folder, key)) = slot
+            && let Some(entry) = timed(&mut timings.lookup, || look_up(folder, key))
+        {
+            match entry.and_then(|e| load(context, e, options, &mut self_test, &mut timings)) {
+                Ok(built) => return Ok(built),
+                Err(rejection) => {
+                    tracing::info!("rebuilding for {device}: {rejection}");
+                    outcome = Outcome::Replaced(rejection);
+                }
+            }
+        }
+
+        let program =
+            timed(&mut timings.driver, || Program::from_source(context, source, options))?;
+        let log = program.build_log().unwrap_or_default();
+        // Before saving, also because PoCL adds the code of a first launch to the binary.
+        timed(&mut timings.self_test, || self_test(&program))?;
+        let store_error = slot.and_then(|(folder, key)| {
+            timed(&mut timings.store, || self.store(folder, key, &program, &log)).err()
+        });
+        if let Some(error) = &store_error {
+            tracing::warn!("the program for {device} was not cached: {error}");
+        }
+        Ok(Built { program, outcome, timings, log, store_error })
+    }
+
+    fn store(&self, folder: &Folder, key: Key, program: &Program, log: &str) -> io::Result<()> {
+        // First, because fetching a binary can cost as much as compiling it.
+        folder.make_private()?;
+        let payload = program.binary().map_err(io::Error::other)?;
+        if payload.is_empty() {
+            return Err(io::Error::other("the driver offers no binary"));
+        }
+        let label = label(program.context().device());
+        let bytes = Entry { label, log: log.to_owned(), payload }.encode(key);
+        let size = bytes.len() as u64;
+        if size > self.max_bytes.min(LARGEST) {
+            return Err(io::Error::other("the binary is larger than the cache"));
+        }
+        folder.evict_down_to(self.max_bytes - size, key)?;
+        folder.write(key, ItemKind::Program, &bytes)
+    }
+}
+
+/// How the listing names a device.
+pub(crate) fn label(device: &Device) -> String {
+    format!("{}, driver {}", device.name, device.driver_version)
+}
+
+fn look_up(folder: &Folder, key: Key) -> Option<Result<Entry, Rejection>> {
+    let path = folder.file(key, ItemKind::Program);
+    let entry = folder::read(&path, key)?;
+    // Eviction goes by this time. A read-only cache still serves hits.
+    let _ = File::options().write(true).open(path).and_then(|f| f.set_modified(SystemTime::now()));
+    Some(entry)
+}
+
+#[allow(unsafe_code)]
+fn load<E>(
+    context: &Context,
+    entry: Entry,
+    options: &str,
+    mut self_test: impl FnMut(&Program) -> Result<(), E>,
+    timings: &mut Timings,
+) -> Result<Built, Rejection> {
+    // SAFETY: the owner, the key and the checksum show that this driver gave this user these bytes.
+    let load = || unsafe { Program::from_binary(context, &entry.payload, options) };
+    let program = timed(&mut timings.driver, load).map_err(Rejection::Refused)?;
+    timed(&mut timings.self_test, || self_test(&program)).map_err(|_| Rejection::SelfTest)?;
+    Ok(Built {
+        program,
+        outcome: Outcome::Hit,
+        timings: *timings,
+        log: entry.log,
+        store_error: None,
+    })
+}
+
+fn includes_files(source: &str, options: &str) -> bool {
+    options.split_whitespace().any(|option| option.starts_with("-include"))
+        || source.split('#').skip(1).any(|directive| directive.trim_start().starts_with("include"))
+}
+
+fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {
+    let start = Instant::now();
+    let result = work();
+    *total += start.elapsed();
+    result
+}

@@ -1,0 +1,126 @@
+//! The private folder, and the names of the files in it.
+
+use std::fs::{self, DirBuilder, File, Metadata};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+
+use crate::entry::Entry;
+use crate::key::Key;
+use crate::{ItemKind, Rejection};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Folder(PathBuf);
+
+/// A file whose name shows that the cache made it: `KEY.EXTENSION` or `KEY.TAG.EXTENSION`.
+pub(crate) struct OwnFile {
+    pub(crate) path: PathBuf,
+    pub(crate) key: Key,
+    pub(crate) kind: ItemKind,
+}
+
+const EXTENSIONS: [(ItemKind, &str); 4] = [
+    (ItemKind::Program, "program"),
+    (ItemKind::Score, "score"),
+    (ItemKind::Crash, "setup"),
+    (ItemKind::Unfinished, "unfinished"),
+];
+
+fn extension(kind: ItemKind) -> &'static str {
+    EXTENSIONS.iter().find(|row| row.0 == kind).map_or("", |row| row.1)
+}
+
+impl Folder {
+    pub(crate) fn new(path: PathBuf) -> Self {
+        Self(path)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub(crate) fn file(&self, key: Key, kind: ItemKind) -> PathBuf {
+        self.0.join(format!("{key}.{}", extension(kind)))
+    }
+
+    /// A new file under a random name, removed on drop unless it is persisted.
+    pub(crate) fn temporary(&self, key: Key) -> io::Result<NamedTempFile> {
+        self.make_private()?;
+        let (prefix, suffix) = (format!("{key}."), format!(".{}", extension(ItemKind::Unfinished)));
+        tempfile::Builder::new().prefix(&prefix).suffix(&suffix).tempfile_in(&self.0)
+    }
+
+    /// Replaces an entry in one step. It is not synced: after a power cut the checksum fails.
+    pub(crate) fn write(&self, key: Key, kind: ItemKind, bytes: &[u8]) -> io::Result<()> {
+        let mut file = self.temporary(key)?;
+        file.write_all(bytes)?;
+        file.persist(self.file(key, kind))?;
+        Ok(())
+    }
+
+    /// Gives a temporary file a unique name of the kind `Crash`.
+    pub(crate) fn mark(&self, file: NamedTempFile) -> io::Result<(File, PathBuf)> {
+        let path = file.path().with_extension(extension(ItemKind::Crash));
+        Ok((file.persist(&path)?, path))
+    }
+
+    /// The cache's own files; none if the folder does not exist.
+    pub(crate) fn own_files(&self) -> io::Result<Vec<OwnFile>> {
+        let listing = match fs::read_dir(&self.0) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            listing => listing?,
+        };
+        let recognise = |item: fs::DirEntry| {
+            let name = item.file_name().into_string().ok()?;
+            let key = Key::parse(name.split_once('.')?.0)?;
+            let kind = EXTENSIONS.iter().find(|row| name.rsplit('.').next() == Some(row.1))?.0;
+            item.file_type().ok()?.is_file().then(|| OwnFile { path: item.path(), key, kind })
+        };
+        Ok(listing.flatten().filter_map(recognise).collect())
+    }
+
+    pub(crate) fn make_private(&self) -> io::Result<()> {
+        let mut builder = DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&self.0)?;
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::PermissionsExt;
+            let metadata = fs::metadata(&self.0)?;
+            if !owned(&metadata) || !owned(&fs::symlink_metadata(&self.0)?) {
+                return Err(io::Error::other("the cache folder belongs to another user"));
+            }
+            if metadata.permissions().mode() & 0o077 != 0 {
+                fs::set_permissions(&self.0, fs::Permissions::from_mode(0o700))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads and checks an entry, without a lock. `None` if there is no file to read.
+pub(crate) fn read(path: &Path, key: Key) -> Option<Result<Entry, Rejection>> {
+    // Opening a pipe would block.
+    let file = fs::metadata(path).ok()?.is_file().then(|| File::open(path))?.ok()?;
+    let metadata = file.metadata().ok()?;
+    // A binary is code, and a checksum does not say who wrote it.
+    if !owned(&metadata) {
+        return Some(Err(Rejection::Damaged("it belongs to another user")));
+    }
+    Some(Entry::decode(file, metadata.len(), key))
+}
+
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn owned(metadata: &Metadata) -> bool {
+    // SAFETY: `geteuid` has no preconditions.
+    std::os::unix::fs::MetadataExt::uid(metadata) == unsafe { libc::geteuid() }
+}
+
+/// The access list of a user's cache folder already keeps others out.
+#[cfg(not(unix))]
+fn owned(_: &Metadata) -> bool {
+    true
+}

@@ -1,0 +1,10 @@
+//! Finding, describing and choosing devices.
+
+pub(crate) mod device;
+pub(crate) mod discovery;
+pub(crate) mod identity;
+pub(crate) mod inventory;
+mod probe;
+pub(crate) mod rules;
+pub(crate) mod selection;
+mod term;

@@ -1,0 +1,176 @@
+//! The queries that read a platform's and a device's facts. Vendor extensions are handled here.
+
+use bytemuck::Pod;
+use cl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_GPU, CL_DEVICE_UUID_KHR};
+use cl3::error_codes::CL_PLATFORM_NOT_FOUND_KHR;
+use opencl3::device::Device as RawDevice;
+use opencl3::error_codes::ClError;
+use opencl3::platform::Platform as RawPlatform;
+
+use crate::{
+    DeviceInfo, DeviceKind, Error, PciAddress, Platform, Result, SkipReason, Skipped, Uuid, Vendor,
+    Version,
+};
+
+const PCI_BUS_INFO_KHR: u32 = 0x410f;
+const KERNEL_EXEC_TIMEOUT_NV: u32 = 0x4005;
+const PCI_BUS_ID_NV: u32 = 0x4008;
+const PCI_SLOT_ID_NV: u32 = 0x4009;
+const PCI_DOMAIN_ID_NV: u32 = 0x400a;
+const TOPOLOGY_AMD: u32 = 0x4037;
+const TOPOLOGY_TYPE_PCIE_AMD: u32 = 1;
+
+/// A device as its platform lists it: usable, or not and why.
+pub(super) type Listed = Result<DeviceInfo, Skipped>;
+
+/// Loads the loader and, through it, every driver.
+pub(super) fn platforms() -> Result<Vec<RawPlatform>> {
+    if let Err(error) = cl3::load_library() {
+        return Err(Error::NoLoader { detail: error.to_string() });
+    }
+    match opencl3::platform::get_platforms() {
+        Ok(platforms) if !platforms.is_empty() => Ok(platforms),
+        Ok(_) | Err(ClError(CL_PLATFORM_NOT_FOUND_KHR)) => Err(Error::NoPlatform),
+        Err(ClError(code)) => Err(Error::of("clGetPlatformIDs")(code)),
+    }
+}
+
+pub(super) fn describe(raw: RawPlatform) -> Result<Platform> {
+    let read = || {
+        let (name, vendor) = (tidy(raw.name()?), tidy(raw.vendor()?));
+        Ok(Platform { name, vendor, version: tidy(raw.version()?) })
+    };
+    read().map_err(|ClError(code)| Error::of("clGetPlatformInfo")(code))
+}
+
+pub(super) fn devices(raw: RawPlatform, platform: &Platform) -> Result<Vec<Listed>> {
+    let ids = raw
+        .get_devices(CL_DEVICE_TYPE_ALL)
+        .map_err(|ClError(code)| Error::of("clGetDeviceIDs")(code))?;
+    Ok(ids.into_iter().map(|id| examine(RawDevice::new(id), platform)).collect())
+}
+
+fn examine(raw: RawDevice, platform: &Platform) -> Listed {
+    let skip = |name: &str, reason| Skipped {
+        platform: platform.name.clone(),
+        device: Some(name.to_owned()),
+        reason,
+    };
+    let name = tidy(raw.name().map_err(|error| skip("unnamed device", error.into()))?);
+    facts(raw, &name, platform).map_err(|reason| skip(&name, reason))
+}
+
+fn facts(raw: RawDevice, name: &str, platform: &Platform) -> Result<DeviceInfo, SkipReason> {
+    // The version comes first, since an old driver fails the later queries.
+    let version_text = tidy(raw.version()?);
+    let version = new_enough(&version_text)?;
+    if !raw.available()? {
+        return Err(SkipReason::Unavailable);
+    }
+    if !raw.compiler_available()? {
+        return Err(SkipReason::NoCompiler);
+    }
+    let vendor_name = tidy(raw.vendor()?);
+    let item_sizes = raw.max_work_item_sizes()?;
+    let mut info = DeviceInfo {
+        number: 0,
+        name: name.to_owned(),
+        vendor: Vendor::identify(raw.vendor_id()?, &vendor_name),
+        vendor_name,
+        kind: kind(raw.dev_type()?),
+        platform: platform.clone(),
+        version,
+        version_text,
+        c_version: new_enough(&tidy(raw.opencl_c_version()?))?,
+        driver_version: tidy(raw.driver_version()?),
+        compute_units: raw.max_compute_units()?.max(1),
+        clock_mhz: raw.max_clock_frequency()?,
+        global_memory: raw.global_mem_size()?,
+        local_memory: raw.local_mem_size()?,
+        max_allocation: raw.max_mem_alloc_size()?,
+        alignment: (raw.mem_base_addr_align()? as usize / 8).max(1),
+        max_work_group_size: raw.max_work_group_size()?.max(1),
+        max_work_item_sizes: [0, 1, 2].map(|axis| item_sizes.get(axis).map_or(1, |&n| n.max(1))),
+        fp64: false,
+        // Deprecated since OpenCL 2.0, so a driver may refuse it.
+        unified_memory: raw.host_unified_memory().unwrap_or(false),
+        watchdog: None,
+        uuid: None,
+        pci: None,
+        extensions: raw.extensions()?.split_whitespace().map(str::to_owned).collect(),
+        id: raw.id().expose_provenance(),
+    };
+    let optional = Optional { raw, info: &info };
+    (info.watchdog, info.uuid, info.pci) = (optional.watchdog(), optional.uuid(), optional.pci());
+    info.fp64 = info.has_extension("cl_khr_fp64");
+    Ok(info)
+}
+
+impl From<ClError> for SkipReason {
+    fn from(ClError(code): ClError) -> Self {
+        Self::Failed(Box::new(Error::of("clGetDeviceInfo")(code)))
+    }
+}
+
+fn new_enough(text: &str) -> Result<Version, SkipReason> {
+    Version::find_in(text)
+        .filter(|version| *version >= Version::MINIMUM)
+        .ok_or_else(|| SkipReason::TooOld(text.to_owned()))
+}
+
+fn kind(bits: u64) -> DeviceKind {
+    match (bits & CL_DEVICE_TYPE_GPU != 0, bits & CL_DEVICE_TYPE_CPU != 0) {
+        (true, true) => DeviceKind::Simulator,
+        (true, false) => DeviceKind::Gpu,
+        (false, true) => DeviceKind::Cpu,
+        (false, false) => DeviceKind::Accelerator,
+    }
+}
+
+/// Drivers pad their names with blanks and NULs.
+fn tidy(text: String) -> String {
+    text.replace(char::is_control, " ").trim().to_owned()
+}
+
+/// Facts that need an extension. Some drivers crash on a query that they do not advertise.
+struct Optional<'a> {
+    raw: RawDevice,
+    info: &'a DeviceInfo,
+}
+
+impl Optional<'_> {
+    fn query<T: Pod>(&self, extension: &str, parameter: u32) -> Option<T> {
+        let bytes = self.info.has_extension(extension).then(|| self.raw.get_data(parameter))?;
+        bytemuck::try_pod_read_unaligned(&bytes.ok()?).ok()
+    }
+
+    fn nvidia(&self, parameter: u32) -> Option<u32> {
+        self.query("cl_nv_device_attribute_query", parameter)
+    }
+
+    fn watchdog(&self) -> Option<bool> {
+        self.nvidia(KERNEL_EXEC_TIMEOUT_NV).map(|flag| flag != 0)
+    }
+
+    /// All zeros is a driver's way of having none.
+    fn uuid(&self) -> Option<Uuid> {
+        self.query("cl_khr_device_uuid", CL_DEVICE_UUID_KHR).filter(|id| *id != [0; 16]).map(Uuid)
+    }
+
+    /// `0000:00:00.0` is the host bridge, and so a driver's way of having none.
+    fn pci(&self) -> Option<PciAddress> {
+        let nvidia = || {
+            let (bus, slot) = (self.nvidia(PCI_BUS_ID_NV)?, self.nvidia(PCI_SLOT_ID_NV)?);
+            Some([self.nvidia(PCI_DOMAIN_ID_NV).unwrap_or(0), bus, slot >> 3, slot & 7])
+        };
+        let amd = || {
+            let words: [u32; 6] = self.query("cl_amd_device_attribute_query", TOPOLOGY_AMD)?;
+            let [_, bus, device, function] = words[5].to_ne_bytes().map(u32::from);
+            (words[0] == TOPOLOGY_TYPE_PCIE_AMD).then_some([0, bus, device, function])
+        };
+        let parts =
+            self.query("cl_khr_pci_bus_info", PCI_BUS_INFO_KHR).or_else(nvidia).or_else(amd);
+        let [domain, bus, device, function] = parts.filter(|parts| *parts != [0; 4])?;
+        Some(PciAddress { domain, bus: bus as u8, device: device as u8, function: function as u8 })
+    }
+}

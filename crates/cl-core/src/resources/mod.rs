@@ -1,0 +1,17 @@
+//! Owning handles and the commands that use them.
+//!
+//! These call cl3 directly, because the handles of opencl3 panic when a release fails, which is
+//! what happens on a lost device.
+
+pub(crate) mod arena;
+pub(crate) mod buffer;
+pub(crate) mod context;
+pub(crate) mod event;
+pub(crate) mod grid;
+mod handle;
+mod in_use;
+pub(crate) mod kernel;
+pub(crate) mod pinned;
+pub(crate) mod pool;
+pub(crate) mod program;
+pub(crate) mod queue;

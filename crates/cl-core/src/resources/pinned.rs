@@ -1,0 +1,251 @@
+//! Host memory that a device reaches at full speed.
+#![allow(unsafe_code)]
+
+use std::ffi::c_void;
+use std::marker::PhantomData;
+use std::ops::{Range, RangeBounds};
+use std::ptr::{self, null};
+use std::sync::Arc;
+use std::time::Duration;
+
+use cl3::command_queue as cl;
+use cl3::error_codes::CL_MAP_FAILURE;
+use cl3::memory::{CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR};
+use cl3::types::CL_NON_BLOCKING;
+
+use super::buffer::{allocation_size, within};
+use super::in_use::InUse;
+use super::kernel::{Sealed, Value};
+use super::queue::Stream;
+use crate::{Buffer, Context, Error, Event, Pod, Queue, Result};
+
+/// Pinning takes about a second for every 2 GiB.
+const PINNING_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Page-locked host memory for `len` values of `T`, which tracks its own transfers.
+///
+/// Transfers can be chained on one queue without waiting; the host and other queues get
+/// [`Error::Busy`] until the last has ended. Dropping it never waits for the device: memory that
+/// is still in use is freed later, or never.
+#[derive(Debug)]
+pub struct PinnedBuffer<T> {
+    state: InUse<Option<Pages>>,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+#[derive(Debug)]
+struct Pages {
+    /// `None` while the memory is lent to kernels.
+    mapping: Option<Mapping>,
+    buffer: Buffer<u8>,
+}
+
+#[derive(Debug)]
+struct Mapping {
+    /// Valid once `event` has succeeded. An address, so that it can cross threads.
+    address: usize,
+    event: Event,
+}
+
+impl<T: Pod> PinnedBuffer<T> {
+    /// Allocates memory with unspecified contents. Waits for the queue's earlier commands.
+    pub fn new(queue: &Queue, len: usize) -> Result<Self> {
+        let bytes = allocation_size::<T>(queue.context(), len)?;
+        // SAFETY: the driver allocates the host memory.
+        let buffer = unsafe {
+            Buffer::create(queue.context(), bytes, CL_MEM_ALLOC_HOST_PTR, ptr::null_mut())
+        }?;
+        let state = InUse { memory: Some(Pages { mapping: None, buffer }), last: None };
+        let mut pinned = Self { state, len, element: PhantomData };
+        queue.reclaim(&mut pinned)?.wait(PINNING_TIMEOUT)?;
+        Ok(pinned)
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The contents, unless the device is using them.
+    ///
+    /// This makes no driver call once the last transfer, or a later command on its queue, has been
+    /// seen to complete.
+    pub fn as_slice(&self) -> Result<&[T]> {
+        self.require_idle()?;
+        // SAFETY: mapped, aligned and idle; a transfer needs `&mut self`; any bytes are a `T`.
+        Ok(unsafe { std::slice::from_raw_parts(self.address()?, self.len) })
+    }
+
+    /// The contents, as for [`as_slice`](Self::as_slice).
+    pub fn as_mut_slice(&mut self) -> Result<&mut [T]> {
+        self.require_idle()?;
+        // SAFETY: as in `as_slice`, and the borrow is exclusive.
+        Ok(unsafe { std::slice::from_raw_parts_mut(self.address()?, self.len) })
+    }
+
+    fn require_idle(&self) -> Result<()> {
+        match &self.state.last {
+            Some(event) if !event.has_ended()? => Err(Error::Busy),
+            _ => Ok(()),
+        }
+    }
+
+    /// Only one queue's order can tell which transfer is the last.
+    fn require_free_for(&self, queue: &Queue) -> Result<()> {
+        queue.context().require_same(self.state.pages()?.buffer.context(), "pinned buffer")?;
+        match &self.state.last {
+            Some(event) if Arc::ptr_eq(event.stream(), &queue.stream) => Ok(()),
+            _ => self.require_idle(),
+        }
+    }
+
+    fn address(&self) -> Result<*mut T> {
+        let Mapping { address, event } = self.state.pages()?.mapping.as_ref().ok_or(Error::Busy)?;
+        if !event.has_ended()? {
+            return Err(Error::Busy);
+        }
+        let address = ptr::with_exposed_provenance_mut::<T>(*address);
+        if event.has_failed() || address.is_null() || !address.is_aligned() {
+            return Err(event.stream().device().failed("clEnqueueMapBuffer")(CL_MAP_FAILURE));
+        }
+        Ok(address)
+    }
+
+    /// Checks a transfer, and gives its host address and its bytes in `buffer`.
+    fn prepare(
+        &self,
+        queue: &Queue,
+        range: impl RangeBounds<usize>,
+        buffer: &Buffer<T>,
+        offset: usize,
+    ) -> Result<(*mut c_void, Range<usize>)> {
+        let range = within(range, self.len)?;
+        let span = buffer.span(queue.context(), offset, range.len())?;
+        self.require_free_for(queue)?;
+        Ok((self.address()?.wrapping_add(range.start).cast(), span))
+    }
+
+    fn track(&mut self, event: Event) -> Event {
+        self.state.last.insert(event).clone()
+    }
+}
+
+/// The pages are absent only while they are being dropped.
+impl InUse<Option<Pages>> {
+    fn pages(&self) -> Result<&Pages> {
+        self.memory.as_ref().ok_or(Error::Busy)
+    }
+
+    fn pages_mut(&mut self) -> Result<&mut Pages> {
+        self.memory.as_mut().ok_or(Error::Busy)
+    }
+}
+
+impl Queue {
+    /// Sends a range of `pinned` to `buffer`, from element `offset`.
+    pub fn upload<T: Pod>(
+        &self,
+        pinned: &mut PinnedBuffer<T>,
+        range: impl RangeBounds<usize>,
+        buffer: &Buffer<T>,
+        offset: usize,
+    ) -> Result<Event> {
+        let (host, span) = pinned.prepare(self, range, buffer, offset)?;
+        // SAFETY: both ranges are checked, and `track` keeps the host out until the command ends.
+        Ok(pinned.track(unsafe { self.send(host, buffer.raw(), span) }?))
+    }
+
+    /// Fills a range of `pinned` from `buffer`, from element `offset`.
+    pub fn download<T: Pod>(
+        &self,
+        pinned: &mut PinnedBuffer<T>,
+        range: impl RangeBounds<usize>,
+        buffer: &Buffer<T>,
+        offset: usize,
+    ) -> Result<Event> {
+        let (host, span) = pinned.prepare(self, range, buffer, offset)?;
+        // SAFETY: as in `upload`.
+        Ok(pinned.track(unsafe { self.fetch(host, buffer.raw(), span) }?))
+    }
+
+    /// Hands `pinned` to the device, so that it can be a kernel's argument. With unified memory
+    /// this copies nothing.
+    pub fn lend<T: Pod>(&self, pinned: &mut PinnedBuffer<T>) -> Result<Event> {
+        pinned.require_free_for(self)?;
+        let event = pinned.state.pages_mut()?.unmap(&self.stream)?;
+        Ok(pinned.track(event))
+    }
+
+    /// Takes back a lent buffer. The host can use it once the event completes.
+    pub fn reclaim<T: Pod>(&self, pinned: &mut PinnedBuffer<T>) -> Result<Event> {
+        pinned.require_free_for(self)?;
+        let event = pinned.state.pages_mut()?.map(&self.stream)?;
+        Ok(pinned.track(event))
+    }
+}
+
+impl Pages {
+    fn map(&mut self, stream: &Arc<Stream>) -> Result<Event> {
+        if self.mapping.as_ref().is_some_and(|mapping| !mapping.event.has_failed()) {
+            return Err(Error::Invalid("the pinned buffer is not lent".to_owned()));
+        }
+        let (memory, bytes, mut address) = (self.buffer.raw(), self.buffer.len(), ptr::null_mut());
+        let access = CL_MAP_READ | CL_MAP_WRITE;
+        // SAFETY: the range is the whole buffer.
+        let event = stream.enqueue("clEnqueueMapBuffer", |queue| unsafe {
+            cl::enqueue_map_buffer(
+                queue,
+                memory,
+                CL_NON_BLOCKING,
+                access,
+                0,
+                bytes,
+                &mut address,
+                0,
+                null(),
+            )
+        })?;
+        self.mapping = Some(Mapping { address: address.expose_provenance(), event: event.clone() });
+        Ok(event)
+    }
+
+    fn unmap(&mut self, stream: &Arc<Stream>) -> Result<Event> {
+        let lent = || Error::Invalid("the pinned buffer is already lent".to_owned());
+        let address =
+            ptr::with_exposed_provenance_mut(self.mapping.as_ref().ok_or_else(lent)?.address);
+        // SAFETY: the address is this buffer's mapping, and `&mut self` shows that no slice of it lives.
+        let event = stream.enqueue("clEnqueueUnmapMemObject", |queue| unsafe {
+            cl::enqueue_unmap_mem_object(queue, self.buffer.raw(), address, 0, null())
+        })?;
+        self.mapping = None;
+        Ok(event)
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // Some drivers never free a buffer that is released while it is mapped.
+        if let Some(stream) = self.mapping.as_ref().map(|mapping| mapping.event.stream().clone())
+            && let Err(error) = self.unmap(&stream).and_then(|_| stream.flush())
+        {
+            tracing::debug!("releasing a pinned buffer: {error}");
+        }
+    }
+}
+
+impl<T> Sealed for PinnedBuffer<T> {
+    fn value(&self, context: &Context) -> Result<Value<'_>> {
+        match self.state.pages()? {
+            Pages { mapping: None, buffer } => buffer.value(context),
+            _ => {
+                Err(Error::Invalid("lend a pinned buffer before giving it to a kernel".to_owned()))
+            }
+        }
+    }
+}
