@@ -1,7 +1,4 @@
-//! The OpenCL C programs of `sloth-gpu` and `ethash-gpu`, as embedded text.
-//!
-//! The encoders build these values and `cargo xtask lint-kernels` compiles the same ones, so
-//! what is linted is what ships.
+#![doc = include_str!("../README.md")]
 
 /// Embeds a file, given its path below this crate's folder.
 macro_rules! embed {
