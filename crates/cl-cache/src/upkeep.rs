@@ -65,7 +65,17 @@ impl Cache {
 
     /// Removes what [`list`](Self::list) shows, crash records included, and returns it.
     pub fn clear(&self) -> io::Result<Vec<Item>> {
-        let items = self.list()?;
+        self.remove_where(|_| true)
+    }
+
+    /// Removes only the crash records, so that every driver is tried again, and returns them.
+    pub fn forget_crashes(&self) -> io::Result<Vec<Item>> {
+        self.remove_where(|item| item.kind == ItemKind::Crash)
+    }
+
+    fn remove_where(&self, chosen: impl Fn(&Item) -> bool) -> io::Result<Vec<Item>> {
+        let mut items = self.list()?;
+        items.retain(chosen);
         items.iter().try_for_each(|item| remove(&item.path))?;
         Ok(items)
     }

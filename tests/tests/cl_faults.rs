@@ -1,0 +1,275 @@
+//! `cl-core` and `cl-cache` on a driver that fails, lies and hangs.
+
+mod cl_support;
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use cl_cache::Cache;
+use cl_core::{Arena, Buffer, Code, Context, Device, Error, PinnedBuffer, Queue};
+use cl_support::*;
+use workspace_tests::faults::{self, Action, DEVICE_LOST, Disguise, Fault, OUT_OF_MEMORY, Plan};
+use workspace_tests::harness::{self, Setup};
+
+fn main() -> ExitCode {
+    let faulty = || Setup::pocl().faults().warm();
+    let small = Disguise::all().max_allocation(4096).global_memory(6000).max_work_group_size(8);
+    harness::run(tests![isolated:
+        each_call_of_a_cached_run_can_fail: faulty(),
+        each_call_of_a_first_run_can_fail: faulty(),
+        a_device_can_be_lost_at_each_call: faulty(),
+        each_command_can_be_late: faulty(),
+        skipped_and_corrupted_commands_change_the_result: faulty(),
+        errors_name_the_call_the_code_and_the_device: Setup::pocl_twins().faults(),
+        a_failed_command_is_an_error_of_its_event: faulty(),
+        a_stalled_transfer_keeps_its_memory: faulty(),
+        a_panic_does_not_free_memory_in_use: faulty(),
+        a_timed_out_read_keeps_its_memory: faulty(),
+        an_idle_pinned_buffer_needs_no_driver: faulty(),
+        a_hung_call_holds_up_only_its_own_device: Setup::pocl_twins().faults(),
+        waiting_does_not_spin: faulty(),
+        small_limits_are_respected: faulty().plan(Plan::default().disguise(small)),
+    ])
+}
+
+const LEN: usize = 100;
+
+/// Uses every kind of object and command, and tells whether the result is right.
+fn build_and_run(device: &Device, cache: &Cache) -> Result<bool, Failure> {
+    let context = Context::new(device)?;
+    let mut kernel = cache.build(&context, SOURCE, "", adds(1))?.program.kernel("add")?;
+    let (queue, arena) = (Queue::with_profiling(&context)?, Arena::new(&context, 4096)?);
+    let (first, second) = (arena.buffer::<u32>(LEN)?, Buffer::new(&context, LEN)?);
+    let mut pinned = PinnedBuffer::new(&queue, LEN)?;
+    pinned.as_mut_slice()?.fill(5);
+    queue.upload(&mut pinned, .., &first, 0)?;
+    queue.fill(&first, ..1, 7)?;
+    queue.write(&first, 1, &[9])?;
+    let launch = add(&queue, &mut kernel, &first, LEN)?;
+    queue.copy(&first, .., &second, 0)?;
+    queue.download(&mut pinned, .., &second, 0)?;
+    queue.lend(&mut pinned)?;
+    add(&queue, &mut kernel, &pinned, LEN)?;
+    queue.reclaim(&mut pinned)?;
+    queue.finish(LONG)?;
+    launch.profile()?;
+    Ok(pinned.as_slice()? == [[9, 11].as_slice(), &[7; LEN - 2]].concat())
+}
+
+/// Strikes call 1, 2 and so on until a run is too short to be struck. Returns the functions struck.
+fn sweep(
+    fault: impl Fn(u64) -> Fault,
+    prepare: impl Fn(&Cache),
+    check: impl Fn(Result<bool, Failure>),
+) -> BTreeSet<String> {
+    let (device, cache) = (harness::devices().remove(0), Cache::default());
+    assert!(build_and_run(&device, &cache).unwrap());
+    let mut struck = BTreeSet::new();
+    for n in 1.. {
+        prepare(&cache);
+        faults::arm([fault(n)]);
+        let result = build_and_run(&device, &cache);
+        let fired = faults::disarm().fired;
+        println!("call {n}: {:?}: {result:?}", fired.first());
+        faults::assert_no_leak();
+        if fired.is_empty() {
+            assert!(result.unwrap());
+            break;
+        }
+        check(result);
+        struck.extend(fired);
+    }
+    struck
+}
+
+fn right_or_the_injected_error(result: Result<bool, Failure>) {
+    match result {
+        Ok(right) => assert!(right),
+        Err(Failure::OpenCl(error)) => assert_eq!(error.code(), Some(Code(DEVICE_LOST))),
+        Err(Failure::WrongAnswer) => panic!("a failed call went unnoticed"),
+    }
+}
+
+fn each_call_of_a_cached_run_can_fail() {
+    let struck =
+        sweep(|n| Fault::nth(n, Action::Fail(DEVICE_LOST)), |_| (), right_or_the_injected_error);
+    let struck = Vec::from_iter(struck).join(" ");
+    assert_mentions(struck, &["WithBinary", "SubBuffer", "Unmap", "Profiling", "ReleaseContext"]);
+}
+
+fn each_call_of_a_first_run_can_fail() {
+    let empty = |cache: &Cache| drop(cache.clear().unwrap());
+    let struck =
+        sweep(|n| Fault::nth(n, Action::Fail(DEVICE_LOST)), empty, right_or_the_injected_error);
+    let struck = Vec::from_iter(struck).join(" ");
+    assert_mentions(struck, &["WithSource", "clGetProgramInfo", "clGetProgramBuildInfo"]);
+}
+
+fn a_device_can_be_lost_at_each_call() {
+    let struck = sweep(
+        |n| Fault::from_nth(n, Action::Fail(DEVICE_LOST)),
+        |_| (),
+        right_or_the_injected_error,
+    );
+    assert_eq!(struck.iter().filter(|function| function.starts_with("clRelease")).count(), 6);
+}
+
+fn each_command_can_be_late() {
+    let struck =
+        sweep(|n| Fault::nth(n, Action::Late(SHORT)), |_| (), |result| assert!(result.unwrap()));
+    assert_eq!(struck.len(), 8, "{struck:?}");
+}
+
+/// Shows that these faults bite, so that the tests of checked results mean something.
+fn skipped_and_corrupted_commands_change_the_result() {
+    let (device, cache) = (harness::devices().remove(0), Cache::off());
+    let skipped = ["WriteBuffer", "FillBuffer", "CopyBuffer", "NDRangeKernel", "ReadBuffer"];
+    let corrupted = ["WriteBuffer", "ReadBuffer", "MapBuffer", "UnmapMemObject"];
+    let cases = [
+        (Action::Skip, &skipped[..]),
+        (Action::Corrupt, &corrupted),
+        (Action::Scramble, &corrupted),
+    ];
+    for (action, commands) in cases {
+        for command in commands {
+            faults::arm([Fault::always(action).function(&format!("clEnqueue{command}"))]);
+            let result = build_and_run(&device, &cache);
+            assert!(
+                matches!(result, Ok(false) | Err(Failure::WrongAnswer)),
+                "{action:?} {command}"
+            );
+        }
+    }
+}
+
+fn errors_name_the_call_the_code_and_the_device() {
+    let devices = harness::devices();
+    faults::arm([Fault::always(Action::Fail(OUT_OF_MEMORY)).device(1)]);
+    Context::new(&devices[0]).unwrap();
+    let error = Context::new(&devices[1]).unwrap_err();
+    assert!(error.is_out_of_memory());
+    let parts =
+        ["clCreateContext", "CL_MEM_OBJECT_ALLOCATION_FAILURE (-4)", "device 1", &devices[1].name];
+    assert_mentions(error, &parts);
+
+    faults::arm([Fault::always(Action::Fail(-12345))]);
+    let error = Context::new(&devices[0]).unwrap_err();
+    assert_eq!((error.code(), error.is_out_of_memory()), (Some(Code(-12345)), false));
+    assert_mentions(error, &["unknown", "-12345"]);
+}
+
+fn a_failed_command_is_an_error_of_its_event() {
+    let queue = queue();
+    let buffer = Buffer::<u32>::new(queue.context(), LEN).unwrap();
+    faults::arm([Fault::nth(1, Action::FailLater(OUT_OF_MEMORY))]);
+    let event = queue.fill(&buffer, .., 1).unwrap();
+    assert!(event.wait(LONG).unwrap_err().is_out_of_memory());
+    assert_mentions(event.is_complete().unwrap_err(), &["clEnqueueFillBuffer"]);
+}
+
+fn live_buffers() -> u64 {
+    faults::stats().live["buffer"]
+}
+
+fn staging() -> (Queue, Buffer<u32>, PinnedBuffer<u32>) {
+    let queue = queue();
+    let buffer = Buffer::from_slice(queue.context(), &[3; LEN]).unwrap();
+    let mut pinned = PinnedBuffer::new(&queue, LEN).unwrap();
+    pinned.as_mut_slice().unwrap().fill(4);
+    (queue, buffer, pinned)
+}
+
+fn a_stalled_transfer_keeps_its_memory() {
+    let (queue, buffer, mut pinned) = staging();
+    faults::arm([Fault::nth(1, Action::Stall)]);
+    let event = queue.upload(&mut pinned, .., &buffer, 0).unwrap();
+    assert!(!event.is_complete().unwrap());
+    assert!(matches!(event.wait(SHORT), Err(Error::Timeout { call: "clEnqueueWriteBuffer", .. })));
+    assert!(matches!(pinned.as_slice(), Err(Error::Busy)));
+    assert!(matches!(pinned.as_mut_slice(), Err(Error::Busy)));
+    let other = Queue::new(queue.context()).unwrap();
+    assert!(matches!(other.download(&mut pinned, .., &buffer, 0), Err(Error::Busy)));
+
+    drop(pinned);
+    assert_eq!(live_buffers(), 2);
+    faults::release();
+    assert_eq!(queue.read(&buffer, .., LONG).unwrap(), [4; LEN]);
+    drop((queue, other, buffer, event));
+    faults::assert_no_leak();
+}
+
+fn a_panic_does_not_free_memory_in_use() {
+    let panicked = std::panic::catch_unwind(|| {
+        let (queue, buffer, mut pinned) = staging();
+        faults::arm([Fault::nth(1, Action::Stall)]);
+        queue.download(&mut pinned, .., &buffer, 0).unwrap();
+        panic!("on purpose");
+    });
+    assert!(panicked.is_err());
+    assert_eq!(live_buffers(), 1);
+    faults::release();
+    faults::assert_no_leak();
+}
+
+fn a_timed_out_read_keeps_its_memory() {
+    // Allocators unmap blocks of this size at once, so a late access to a freed one would crash.
+    const BYTES: usize = 40 << 20;
+    let queue = queue();
+    let buffer = Buffer::<u8>::new(queue.context(), BYTES).unwrap();
+    faults::arm([Fault::nth(1, Action::Stall)]);
+    queue.write(&buffer, 0, &vec![1; BYTES]).unwrap();
+    assert!(matches!(queue.read(&buffer, .., SHORT), Err(Error::Timeout { .. })));
+    let end = queue.marker().unwrap();
+    drop((queue, buffer));
+    faults::release();
+    end.wait(LONG).unwrap();
+    drop(end);
+    faults::assert_no_leak();
+}
+
+fn an_idle_pinned_buffer_needs_no_driver() {
+    let (queue, buffer, mut pinned) = staging();
+    queue.download(&mut pinned, .., &buffer, 0).unwrap();
+    // Only a later command is waited for.
+    queue.finish(LONG).unwrap();
+    faults::arm([]);
+    assert_eq!(pinned.as_mut_slice().unwrap(), [3; LEN]);
+    assert!(faults::stats().calls.is_empty());
+}
+
+fn a_hung_call_holds_up_only_its_own_device() {
+    let devices = harness::devices();
+    faults::arm([Fault::nth(1, Action::Hang).device(0)]);
+    std::thread::scope(|scope| {
+        let hung = scope.spawn(|| Context::new(&devices[0]));
+        assert!(harness::eventually(|| !faults::stats().fired.is_empty()));
+        Queue::new(&Context::new(&devices[1]).unwrap()).unwrap().finish(LONG).unwrap();
+        assert!(!hung.is_finished());
+        faults::release();
+        hung.join().unwrap().unwrap();
+    });
+}
+
+fn waiting_does_not_spin() {
+    let queue = queue();
+    faults::arm([Fault::nth(1, Action::Stall)]);
+    let deadline = Instant::now() + Duration::from_millis(200);
+    assert!(matches!(queue.finish(deadline), Err(Error::Timeout { .. })));
+    assert!(Instant::now() >= deadline);
+    // The pauses allow about 250 polls of two calls; a slow machine only makes it fewer.
+    assert!(faults::disarm().calls_of("clGetEventInfo") < 600);
+}
+
+fn small_limits_are_respected() {
+    let queue = queue();
+    let error = Buffer::<u32>::new(queue.context(), 1025).unwrap_err();
+    assert!(matches!(error, Error::TooLarge { bytes: 4100, limit: 4096, .. }));
+    let buffer = Buffer::from_slice(queue.context(), &[0_u32; 1024]).unwrap();
+    assert!(Buffer::<u32>::new(queue.context(), 1024).unwrap_err().is_out_of_memory());
+
+    let mut kernel = add_kernel(queue.context());
+    assert_eq!(kernel.max_work_group_size(), 8);
+    add(&queue, &mut kernel, &buffer, 1001).unwrap();
+    assert_eq!(queue.read(&buffer, 1000..1002, LONG).unwrap(), [1, 0]);
+}
