@@ -6,9 +6,10 @@ use core::str::FromStr;
 
 #[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
 use self::{absent as avx2, absent as ifma};
+use crate::field::portable;
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 use crate::field::x86::{avx2::detect as avx2, ifma::detect as ifma};
-use crate::{BackendError, Block, Piece, field};
+use crate::{BackendError, Block, Piece};
 
 /// [`crate::permutation::encode`] for one field and number of vectors.
 type Encode = unsafe fn(&mut [Piece], &[Block], usize) -> Result<(), usize>;
@@ -21,10 +22,7 @@ pub(crate) struct Routines {
     /// See [`Backend::lanes`].
     pub(crate) lanes: usize,
     /// For one vector, two side by side, and so on.
-    pub(crate) encode_vectors: &'static [Encode],
-    pub(crate) encode_single: Encode,
-    /// Up to this many pieces are done sooner one by one than in a vector.
-    pub(crate) singles: usize,
+    pub(crate) encode: &'static [Encode],
     pub(crate) decode: unsafe fn(&mut Piece, &Block, usize),
     pub(crate) verify: unsafe fn(&Piece, &Piece, &Block, usize) -> bool,
 }
@@ -37,8 +35,8 @@ struct Candidate {
 
 /// Slowest first.
 const CANDIDATES: [Candidate; 3] = [
-    Candidate { name: "portable", needs: "nothing", detect: || Some(&field::portable::ROUTINES) },
-    Candidate { name: "avx2", needs: "AVX2 and BMI2", detect: avx2 },
+    Candidate { name: "portable", needs: "nothing", detect: || Some(&portable::ROUTINES) },
+    Candidate { name: "avx2", needs: "AVX2", detect: avx2 },
     Candidate { name: "ifma", needs: "AVX-512 IFMA and VBMI2", detect: ifma },
 ];
 
@@ -89,11 +87,13 @@ impl Backend {
     /// How to cut `count` pieces into groups for `threads` threads: the pieces in an indivisible
     /// unit, and the most units in a group.
     pub(crate) fn grouping(self, count: usize, threads: usize) -> (usize, usize) {
-        if count.div_ceil(threads) <= self.routines.singles {
-            (1, 1)
-        } else {
-            (self.routines.width, self.routines.encode_vectors.len())
-        }
+        let routines = self.routines_for(count.div_ceil(threads));
+        (routines.width, routines.encode.len())
+    }
+
+    /// One or two pieces are done sooner in scalar registers than in a mostly empty vector.
+    fn routines_for(self, count: usize) -> &'static Routines {
+        if count <= portable::ROUTINES.lanes { &portable::ROUTINES } else { self.routines }
     }
 
     /// Encodes one group from [`Self::grouping`], or none of it.
@@ -103,11 +103,8 @@ impl Backend {
         ivs: &[Block],
         layers: usize,
     ) -> Result<(), usize> {
-        let encode = match pieces.len() {
-            0 => return Ok(()),
-            1 => self.routines.encode_single,
-            count => self.routines.encode_vectors[(count - 1) / self.routines.width],
-        };
+        let routines = self.routines_for(pieces.len());
+        let encode = routines.encode[(pieces.len() - 1) / routines.width];
         // SAFETY: a `Backend` holds only routines that were detected on this CPU.
         unsafe { encode(pieces, ivs, layers) }
     }

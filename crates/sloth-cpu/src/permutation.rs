@@ -7,10 +7,13 @@ use bytemuck::Zeroable;
 
 use crate::field::portable::Portable;
 use crate::field::{Blocks, Field, MAX_LANES, Word, first_not_below_p};
-use crate::root::{roots, signed_square};
+use crate::root::{Squares, roots};
 use crate::{BLOCKS, Block, IV_SIZE, PIECE_SIZE, Piece};
 
 const CACHE_LINE: usize = 64;
+
+/// Vectors that are decoded together.
+const RUN: usize = 4;
 
 /// Encodes up to `N * F::LANES` pieces side by side. If any has no encoding, all are left as they
 /// were and the error is the lowest such piece.
@@ -48,7 +51,7 @@ pub(crate) fn encode<F: Field, const N: usize>(
                     live = failed;
                 }
             }
-            if live == 0 && !pieces.is_empty() {
+            if live == 0 {
                 return Err(0);
             }
             roots::<F, N>(&mut state);
@@ -73,9 +76,11 @@ pub(crate) fn encode<F: Field, const N: usize>(
 fn undo(pieces: &mut [Piece], ivs: &[Block], layers: usize, blocks: usize) {
     for (piece, iv) in pieces.iter_mut().zip(ivs) {
         let all = piece.as_chunks_mut().0;
-        let feedback = if layers == 0 { *iv } else { all[BLOCKS - 1] };
-        if blocks > 0 {
-            decode_run::<Portable>(&mut all[..blocks], &feedback);
+        let mut square = Squares::<Portable, 1>::new();
+        for i in (0..blocks).rev() {
+            let feedback = if (layers, i) == (0, 0) { *iv } else { all[(i + BLOCKS - 1) % BLOCKS] };
+            square.compute(&all[i..], |_| ());
+            (square.get(0) ^ Blocks::read(&[feedback])).write(&mut all[i..]);
         }
         decode::<Portable>(piece, iv, layers);
     }
@@ -83,8 +88,9 @@ fn undo(pieces: &mut [Piece], ivs: &[Block], layers: usize, blocks: usize) {
 
 #[inline(always)]
 pub(crate) fn decode<F: Field>(piece: &mut Piece, iv: &Block, layers: usize) {
+    let mut squares = Squares::<F, RUN>::new();
     for layer in (0..layers).rev() {
-        decode_layer::<F>(piece, (layer == 0).then_some(iv));
+        decode_layer(&mut squares, piece, (layer == 0).then_some(iv));
     }
 }
 
@@ -96,6 +102,7 @@ pub(crate) fn verify<F: Field>(
     iv: &Block,
     layers: usize,
 ) -> bool {
+    let mut squares = Squares::<F, RUN>::new();
     let mut copy;
     let first_layer = match layers {
         0 => return encoding == original,
@@ -103,9 +110,7 @@ pub(crate) fn verify<F: Field>(
         _ => {
             copy = *encoding;
             for _ in 1..layers {
-                if !decode_layer::<F>(&mut copy, None) {
-                    return false;
-                }
+                decode_layer(&mut squares, &mut copy, None);
             }
             &copy
         }
@@ -114,48 +119,48 @@ pub(crate) fn verify<F: Field>(
     let (blocks, expected) = (first_layer.as_chunks().0, original.as_chunks().0);
     let mut feedback = first_feedback::<F>(blocks, iv);
     let mut difference = F::Word::zeroed();
-    let mut below_p = true;
-    for step in 0..BLOCKS / F::LANES {
-        let i = step * F::LANES;
-        prefetch_next_piece::<F>(&encoding.as_chunks().0[i]);
-        prefetch_next_piece::<F>(&expected[i]);
-        if i > 0 {
-            feedback = Blocks::read(&blocks[i - 1..]);
+    for run in 0..BLOCKS / (RUN * F::LANES) {
+        let start = run * RUN * F::LANES;
+        squares.compute(&blocks[start..], |vector| {
+            prefetch_next_piece::<F>(encoding, start + vector * F::LANES);
+            prefetch_next_piece::<F>(original, start + vector * F::LANES);
+        });
+        for vector in 0..RUN {
+            let i = start + vector * F::LANES;
+            if i > 0 {
+                feedback = Blocks::read(&blocks[i - 1..]);
+            }
+            let decoded = squares.get(vector) ^ feedback;
+            difference = difference | (decoded ^ Blocks::read(&expected[i..])).any_bits();
         }
-        let squares = checked_squares::<F>(&blocks[i..], &mut below_p);
-        difference = difference | (squares ^ feedback ^ Blocks::read(&expected[i..])).any_bits();
     }
-    below_p && difference.is_zero()
+    squares.all_below_p && difference.is_zero()
 }
 
-/// Undoes the first layer, which has an IV, or a later one. Returns whether all its blocks were
-/// below p.
+/// Undoes the first layer, which has an IV, or a later one.
 #[inline(always)]
-fn decode_layer<F: Field>(piece: &mut Piece, iv: Option<&Block>) -> bool {
-    let blocks = piece.as_chunks_mut().0;
-    let below_p = decode_run::<F>(blocks, iv.unwrap_or(&[0; IV_SIZE]));
+fn decode_layer<F: Field>(squares: &mut Squares<F, RUN>, piece: &mut Piece, iv: Option<&Block>) {
+    let mut feedback = first_feedback::<F>(piece.as_chunks().0, iv.unwrap_or(&[0; IV_SIZE]));
+    for run in 0..BLOCKS / (RUN * F::LANES) {
+        let start = run * RUN * F::LANES;
+        squares.compute(&piece.as_chunks().0[start..], |vector| {
+            prefetch_next_piece::<F>(piece, start + vector * F::LANES);
+        });
+        let blocks = piece.as_chunks_mut().0;
+        for vector in 0..RUN {
+            let i = start + vector * F::LANES;
+            let decoded = squares.get(vector) ^ feedback;
+            if i + F::LANES < BLOCKS {
+                feedback = Blocks::read(&blocks[i + F::LANES - 1..]);
+            }
+            decoded.write(&mut blocks[i..]);
+        }
+    }
     if iv.is_none() {
-        // The feedback was the last block of the layer below, which is only now known.
+        // The first feedback was the last block of the layer below, which is only now known.
+        let blocks = piece.as_chunks_mut().0;
         (Blocks::<u64>::read(blocks) ^ Blocks::read(&blocks[BLOCKS - 1..])).write(blocks);
     }
-    below_p
-}
-
-/// Undoes a whole number of vectors of blocks, the first of which was made with `feedback`.
-#[inline(always)]
-fn decode_run<F: Field>(blocks: &mut [Block], feedback: &Block) -> bool {
-    let mut feedback = first_feedback::<F>(blocks, feedback);
-    let mut below_p = true;
-    for step in 0..blocks.len() / F::LANES {
-        let i = step * F::LANES;
-        prefetch_next_piece::<F>(&blocks[i]);
-        let decoded = checked_squares::<F>(&blocks[i..], &mut below_p) ^ feedback;
-        if i + F::LANES < blocks.len() {
-            feedback = Blocks::read(&blocks[i + F::LANES - 1..]);
-        }
-        decoded.write(&mut blocks[i..]);
-    }
-    below_p
 }
 
 /// What the first vector of blocks was made with: `feedback`, then all but its own last block.
@@ -166,20 +171,11 @@ fn first_feedback<F: Field>(blocks: &[Block], feedback: &Block) -> Blocks<F::Wor
     Blocks::read(&shifted)
 }
 
-/// The signed squares of the first vector of blocks. Clears `below_p` if one of those is not.
+/// Fetches the vector at `block` of the next piece: hardware prefetchers stop at a page's end.
 #[inline(always)]
-fn checked_squares<F: Field>(blocks: &[Block], below_p: &mut bool) -> Blocks<F::Word> {
-    let y = F::unpack(Blocks::read(blocks));
-    if y.may_reach_p() {
-        *below_p &= first_not_below_p(&blocks[..F::LANES]).is_none();
-    }
-    signed_square(y)
-}
-
-/// Fetches the same vector of blocks one piece on: hardware prefetchers stop at a page's end.
-#[inline(always)]
-fn prefetch_next_piece<F: Field>(block: &Block) {
+fn prefetch_next_piece<F: Field>(piece: &Piece, block: usize) {
+    let next = piece.as_ptr().wrapping_add(PIECE_SIZE + block * IV_SIZE);
     for line in 0..F::LANES * IV_SIZE / CACHE_LINE {
-        F::Word::prefetch(block.as_ptr().wrapping_add(PIECE_SIZE + line * CACHE_LINE));
+        F::Word::prefetch(next.wrapping_add(line * CACHE_LINE));
     }
 }

@@ -2,7 +2,8 @@
 
 use bytemuck::Zeroable;
 
-use crate::field::{Blocks, Field};
+use crate::field::{Blocks, Field, MAX_LANES, first_not_below_p};
+use crate::{Block, IV_SIZE};
 
 /// An addition chain for (p + 1) / 4, which in binary is 248 ones and then 010001.
 ///
@@ -51,8 +52,44 @@ pub(crate) fn roots<F: Field, const N: usize>(blocks: &mut [Blocks<F::Word>; N])
     }
 }
 
-/// Undoes [`roots`] for freshly unpacked blocks of any value.
-#[inline(always)]
-pub(crate) fn signed_square<F: Field>(y: F) -> Blocks<F::Word> {
-    y.square().pack(y.odd())
+/// Undoes [`roots`] for `N` vectors of blocks of any value.
+///
+/// Unpacking, squaring and packing are each a long chain of dependent instructions. With a short
+/// loop for each, the processor has several vectors' chains in view at once.
+pub(crate) struct Squares<F: Field, const N: usize> {
+    values: [F; N],
+    odd: [F::Word; N],
+    /// Whether all blocks so far were below p, as those that `roots` gives are.
+    pub(crate) all_below_p: bool,
+}
+
+impl<F: Field, const N: usize> Squares<F, N> {
+    #[inline(always)]
+    pub(crate) fn new() -> Self {
+        let zero = F::unpack(Blocks::read(&[[0; IV_SIZE]; MAX_LANES]));
+        Self { values: [zero; N], odd: [F::Word::zeroed(); N], all_below_p: true }
+    }
+
+    /// Squares the first blocks of the slice. `meanwhile` is called with each vector's number.
+    #[inline(always)]
+    pub(crate) fn compute(&mut self, blocks: &[Block], meanwhile: impl Fn(usize)) {
+        for (vector, y) in self.values.iter_mut().enumerate() {
+            let blocks = &blocks[vector * F::LANES..][..F::LANES];
+            *y = F::unpack(Blocks::read(blocks));
+            if y.may_reach_p() {
+                self.all_below_p &= first_not_below_p(blocks).is_none();
+            }
+        }
+        for (vector, y) in self.values.iter_mut().enumerate() {
+            meanwhile(vector);
+            self.odd[vector] = y.odd();
+            *y = y.square();
+        }
+    }
+
+    /// The squares of one vector, negated where the block was odd.
+    #[inline(always)]
+    pub(crate) fn get(&self, vector: usize) -> Blocks<F::Word> {
+        self.values[vector].pack(self.odd[vector])
+    }
 }

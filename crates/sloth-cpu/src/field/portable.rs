@@ -7,9 +7,7 @@ use crate::permutation::{decode, encode, verify};
 pub(crate) static ROUTINES: Routines = Routines {
     width: 1,
     lanes: 2,
-    encode_vectors: &[encode::<Portable, 1>, encode::<Portable, 2>],
-    encode_single: encode::<Portable, 1>,
-    singles: 1,
+    encode: &[encode::<Portable, 1>, encode::<Portable, 2>],
     decode: decode::<Portable>,
     verify: verify::<Portable>,
 };
@@ -35,10 +33,10 @@ impl Field for Portable {
     #[inline(always)]
     fn pack(self, negate: u64) -> Blocks<u64> {
         let mut addend = negate & (FOLD - 1);
-        if self.may_reach_p() && add_small(self.0, FOLD - (negate & 1)).1 {
+        if self.may_reach_p() && add(self.0, [FOLD - (negate & 1), 0, 0, 0]).1 {
             addend += FOLD;
         }
-        Blocks(add_small(self.0, addend).0.map(|limb| (limb ^ negate).to_le()))
+        Blocks(add(self.0, [addend, 0, 0, 0]).0.map(|limb| (limb ^ negate).to_le()))
     }
 
     #[inline(always)]
@@ -64,69 +62,64 @@ impl Field for Portable {
         reduce(wide)
     }
 
+    /// Products that do not overlap are added as one number. Long plain carry chains compile
+    /// better than a multiply-add for each product.
     #[inline(always)]
     fn square(self) -> Self {
-        let a = self.0;
-        let mut wide = [0; 8];
-        for i in 0..3 {
-            let mut carry = 0;
-            for j in i + 1..4 {
-                (wide[i + j], carry) = mul_add(a[i], a[j], wide[i + j], carry);
-            }
-            wide[i + 4] = carry;
-        }
-        let mut carry = false;
-        for limb in &mut wide[1..] {
-            (*limb, carry) = add_carry(*limb, *limb, carry);
-        }
-        for i in 0..4 {
-            let (low, high) = mul_add(a[i], a[i], 0, 0);
-            (wide[2 * i], carry) = add_carry(wide[2 * i], low, carry);
-            (wide[2 * i + 1], carry) = add_carry(wide[2 * i + 1], high, carry);
-        }
-        reduce(wide)
+        let [a, b, c, d] = self.0;
+        let [ab, ac, ad] = [product(a, b), product(a, c), product(a, d)];
+        let [bc, bd, cd] = [product(b, c), product(b, d), product(c, d)];
+        let [x2, x3, x4, x5, x6] = sum([ab.1, ad.0, ad.1, cd.0, cd.1], [ac.0, ac.1, bd.0, bd.1, 0]);
+        let [x3, x4, x5, x6] = sum([x3, x4, x5, x6], [bc.0, bc.1, 0, 0]);
+        let cross = [ab.0, x2, x3, x4, x5, x6, 0];
+        let [aa, bb, cc, dd] = [product(a, a), product(b, b), product(c, c), product(d, d)];
+        let z = sum(sum(cross, [aa.1, bb.0, bb.1, cc.0, cc.1, dd.0, dd.1]), cross);
+        reduce([aa.0, z[0], z[1], z[2], z[3], z[4], z[5], z[6]])
     }
 }
 
 #[inline(always)]
-fn reduce(wide: [u64; 8]) -> Portable {
-    let mut limbs = [0; 4];
-    let mut top = 0;
-    for i in 0..4 {
-        (limbs[i], top) = mul_add(wide[i + 4], FOLD, wide[i], top);
-    }
+fn reduce([z0, z1, z2, z3, z4, z5, z6, z7]: [u64; 8]) -> Portable {
+    let [a, b, c, d] = [product(z4, FOLD), product(z5, FOLD), product(z6, FOLD), product(z7, FOLD)];
+    let [r0, r1, r2, r3, top] = sum([z0, z1, z2, z3, 0], [a.0, a.1, c.0, c.1, 0]);
+    let [r1, r2, r3, top] = sum([r1, r2, r3, top], [b.0, b.1, d.0, d.1]);
     debug_assert!(top <= FOLD);
-    let (low, carry) = limbs[0].overflowing_add(top * FOLD);
-    if carry {
-        return Portable(fold_with_carry(limbs[0], limbs[1], limbs[2], limbs[3], top * FOLD));
+    match r0.overflowing_add(top * FOLD) {
+        (r0, false) => Portable([r0, r1, r2, r3]),
+        (r0, true) => Portable(carry_into_upper_limbs(r0, r1, r2, r3)),
     }
-    Portable([low, limbs[1], limbs[2], limbs[3]])
 }
 
-/// Taken once in 2^49 products. As a branch, it keeps the upper limbs off the critical path.
+/// Needed once in 2^50 products. As a branch, it keeps the upper limbs off the critical path.
 #[cold]
-fn fold_with_carry(a: u64, b: u64, c: u64, d: u64, addend: u64) -> [u64; 4] {
-    let (mut limbs, wrapped) = add_small([a, b, c, d], addend);
-    // A sum that wrapped is less than the addend, so this cannot carry.
-    limbs[0] += u64::from(wrapped) * FOLD;
-    limbs
+fn carry_into_upper_limbs(r0: u64, r1: u64, r2: u64, r3: u64) -> [u64; 4] {
+    let ([r1, r2, r3], wrapped) = add([r1, r2, r3], [1, 0, 0]);
+    // Having just carried, r0 is below 189 * 189.
+    [r0 + u64::from(wrapped) * FOLD, r1, r2, r3]
+}
+
+/// For sums that are known to fit.
+#[inline(always)]
+fn sum<const N: usize>(a: [u64; N], b: [u64; N]) -> [u64; N] {
+    let (sum, carry) = add(a, b);
+    debug_assert!(!carry);
+    sum
 }
 
 #[inline(always)]
-fn add_small(mut limbs: [u64; 4], addend: u64) -> ([u64; 4], bool) {
-    let mut carry;
-    (limbs[0], carry) = limbs[0].overflowing_add(addend);
-    for limb in &mut limbs[1..] {
-        (*limb, carry) = add_carry(*limb, 0, carry);
+fn add<const N: usize>(mut a: [u64; N], b: [u64; N]) -> ([u64; N], bool) {
+    let mut carry = false;
+    for i in 0..N {
+        let (sum, first) = a[i].overflowing_add(b[i]);
+        let (sum, second) = sum.overflowing_add(u64::from(carry));
+        (a[i], carry) = (sum, first | second);
     }
-    (limbs, carry)
+    (a, carry)
 }
 
 #[inline(always)]
-fn add_carry(a: u64, b: u64, carry: bool) -> (u64, bool) {
-    let (sum, first) = a.overflowing_add(b);
-    let (sum, second) = sum.overflowing_add(u64::from(carry));
-    (sum, first | second)
+fn product(a: u64, b: u64) -> (u64, u64) {
+    mul_add(a, b, 0, 0)
 }
 
 /// The low and high halves of `a * b + c + d`.

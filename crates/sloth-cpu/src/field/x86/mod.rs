@@ -11,18 +11,17 @@ macro_rules! back_end {
         field: $field:ty,
         vectors: [$($vectors:literal),*],
         lanes: $lanes:expr,
-        singles: $singles:expr,
     ) => {
         pub(crate) fn detect() -> Option<&'static $crate::backend::Routines> {
             use $crate::{Block, Piece, permutation};
 
             $(#[target_feature(enable = $feature)])*
-            fn encode<F: Field, const N: usize>(
+            fn encode<const N: usize>(
                 pieces: &mut [Piece],
                 ivs: &[Block],
                 layers: usize,
             ) -> Result<(), usize> {
-                permutation::encode::<F, N>(pieces, ivs, layers)
+                permutation::encode::<$field, N>(pieces, ivs, layers)
             }
 
             $(#[target_feature(enable = $feature)])*
@@ -38,9 +37,7 @@ macro_rules! back_end {
             static ROUTINES: $crate::backend::Routines = $crate::backend::Routines {
                 width: <$field>::LANES,
                 lanes: $lanes,
-                encode_vectors: &[$(encode::<$field, $vectors>),*],
-                encode_single: encode::<$crate::field::portable::Portable, 1>,
-                singles: $singles,
+                encode: &[$(encode::<$vectors>),*],
                 decode,
                 verify,
             };

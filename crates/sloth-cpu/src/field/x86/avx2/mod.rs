@@ -8,11 +8,10 @@ use self::ymm::{Ymm, splat, transpose};
 use crate::field::{Blocks, FOLD, Field};
 
 back_end! {
-    features: ["avx2", "bmi2"],
+    features: ["avx2"],
     field: Avx2,
     vectors: [1, 2, 3],
     lanes: 8,
-    singles: 1,
 }
 
 const BITS: usize = 29;

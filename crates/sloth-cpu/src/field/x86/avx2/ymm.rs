@@ -1,5 +1,6 @@
 //! The AVX2 instructions that the field uses.
 
+use core::arch::asm;
 use core::arch::x86_64::*;
 
 use crate::field::Word;
@@ -26,11 +27,30 @@ pub(super) fn transpose([Ymm(a), Ymm(b), Ymm(c), Ymm(d)]: [Ymm; 4]) -> [Ymm; 4] 
     })
 }
 
+/// LLVM models `_mm256_mul_epu32` as a masked 64-bit product. Across a loop it drops masks that it
+/// can prove needless, and then pays for the wide product with three multiplications.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn vpmuludq(a: __m256i, b: __m256i) -> __m256i {
+    let product;
+    // SAFETY: an AVX2 instruction that touches only its operands.
+    unsafe {
+        asm!(
+            "vpmuludq {}, {}, {}",
+            lateout(ymm_reg) product,
+            in(ymm_reg) a,
+            in(ymm_reg) b,
+            options(pure, nomem, nostack, preserves_flags),
+        );
+    }
+    product
+}
+
 impl Ymm {
     /// The 64-bit products of the lanes' low 32 bits.
     #[inline(always)]
     pub(super) fn times(self, other: Self) -> Self {
-        Self(simd!(_mm256_mul_epu32(self.0, other.0)))
+        Self(simd!(vpmuludq(self.0, other.0)))
     }
 
     #[inline(always)]

@@ -1,19 +1,18 @@
 //! Eight lanes of five 52-bit limbs, on AVX-512 IFMA.
 //!
 //! The multiplier reads only the low 52 bits of a lane, so limbs 0 to 3 are never masked: their
-//! upper bits are junk. Limb 4 is exact, and below 2^48 + 2^8.
+//! upper bits are junk. Limb 4 is exact, and below 2^48 + 2^13.
 
 mod zmm;
 
-use self::zmm::{Zmm, splat};
+use self::zmm::{Zmm, blocks_of_words, splat, words_of_blocks};
 use crate::field::{Blocks, FOLD, Field};
 
 back_end! {
-    features: ["avx512f", "avx512bw", "avx512ifma", "avx512vbmi", "avx512vbmi2", "bmi2"],
+    features: ["avx512f", "avx512ifma", "avx512vbmi2"],
     field: Ifma,
-    vectors: [1, 2, 3, 4],
+    vectors: [1, 2, 3],
     lanes: 24,
-    singles: 2,
 }
 
 const LIMB: u64 = (1 << 52) - 1;
@@ -27,11 +26,7 @@ impl Field for Ifma {
 
     #[inline(always)]
     fn unpack(blocks: Blocks<Zmm>) -> Self {
-        let [a, b, c, d] = blocks.0;
-        let (low, high) = ([0, 4, 8, 12, 1, 5, 9, 13], [2, 6, 10, 14, 3, 7, 11, 15]);
-        let ([ab_low, ab_high], [cd_low, cd_high]) = (a.pick(b, low, high), c.pick(d, low, high));
-        let [w0, w1] = ab_low.halves(cd_low);
-        let [w2, w3] = ab_high.halves(cd_high);
+        let [w0, w1, w2, w3] = words_of_blocks(blocks.0);
         Self([w0, w0.funnel::<52>(w1), w1.funnel::<40>(w2), w2.funnel::<28>(w3), w3.shr::<16>()])
     }
 
@@ -39,7 +34,8 @@ impl Field for Ifma {
     fn pack(self, negate: Zmm) -> Blocks<Zmm> {
         let mut a = self.0;
         a[0] = (a[0] & splat(LIMB)) + (negate & splat(FOLD - 1));
-        if a[0].exceeds(LIMB) | a[4].exceeds(TOP - 1) {
+        // Rarely, a lane has a carry left or may reach p.
+        if a[0].exceeds(LIMB) | self.may_reach_p() {
             a = [a[0], a[1] & splat(LIMB), a[2] & splat(LIMB), a[3] & splat(LIMB), a[4]];
             let mut probe = a;
             probe[0] = probe[0] + (splat(FOLD) & (negate ^ splat(!0)));
@@ -51,11 +47,7 @@ impl Field for Ifma {
         let w1 = a[1].shl::<12>().funnel::<24>(a[2]) ^ negate;
         let w2 = a[2].shl::<12>().funnel::<36>(a[3]) ^ negate;
         let w3 = a[3].shl::<12>().funnel::<48>(a[4]) ^ negate;
-        let ([ab_low, cd_low], [ab_high, cd_high]) = (w0.halves(w1), w2.halves(w3));
-        let (first, second) = ([0, 4, 8, 12, 1, 5, 9, 13], [2, 6, 10, 14, 3, 7, 11, 15]);
-        let ([a, b], [c, d]) =
-            (ab_low.pick(ab_high, first, second), cd_low.pick(cd_high, first, second));
-        Blocks([a, b, c, d])
+        Blocks(blocks_of_words([w0, w1, w2, w3]))
     }
 
     #[inline(always)]
@@ -92,9 +84,12 @@ impl Field for Ifma {
         for column in &mut z[1..7] {
             *column = *column + *column;
         }
+        for (i, &limb) in a[..4].iter().enumerate() {
+            add_product(&mut z, 2 * i, limb, limb);
+        }
+        // The top limb is the last to be ready, so it is the last to be used.
         for i in 0..4 {
             add_product(&mut z, i + 4, a[i], a[4] + a[4]);
-            add_product(&mut z, 2 * i, a[i], a[i]);
         }
         add_product(&mut z, 8, a[4], a[4]);
         reduce(z)
@@ -107,20 +102,29 @@ fn add_product(z: &mut [Zmm; 10], column: usize, a: Zmm, b: Zmm) {
     z[column + 1] = z[column + 1].add_high(a, b);
 }
 
-/// Takes columns below 9 * 2^52, the last below 2^44 + 2^6. Column 5 is worth 16 * 189.
+/// Takes columns below 9 * 2^52; column 8 is below 2^53, and column 9 about 2^44 at most.
+///
+/// Column 5 is worth 16 * 189. The top is folded before the carries out of the high columns reach
+/// it, so that the two carry chains run side by side.
 #[inline(always)]
 fn reduce(mut z: [Zmm; 10]) -> Ifma {
-    for i in 5..9 {
-        z[i + 1] = z[i + 1] + z[i].overflow();
-        z[i - 5] = z[i - 5].add_low(z[i], splat(16 * FOLD));
-        z[i - 4] = z[i - 4].add_high(z[i], splat(16 * FOLD));
-    }
     // Times 189 the last column still fits in 52 bits, which saves its high product.
     debug_assert!(!z[9].exceeds(LIMB / FOLD));
     let top = z[4] + splat(0).add_low(z[9], splat(FOLD)).shl::<4>();
-    let limbs =
-        carry([z[0].add_low(top.shr::<48>(), splat(FOLD)), z[1], z[2], z[3], top & splat(TOP)]);
-    debug_assert!(!limbs[4].exceeds(TOP + (1 << 8)));
+    z[4] = top & splat(TOP);
+    for i in 5..9 {
+        if i > 5 {
+            z[i] = z[i] + z[i - 1].shr::<52>();
+        }
+        z[i - 5] = z[i - 5].add_low(z[i], splat(16 * FOLD));
+        z[i - 4] = z[i - 4].add_high(z[i], splat(16 * FOLD));
+    }
+    // Column 8 carries 0 or 1, which needs no multiplier.
+    debug_assert!(!z[8].exceeds(2 * LIMB + 1));
+    z[4] = z[4].add_where_above(16 * FOLD, z[8], LIMB);
+    z[0] = z[0].add_low(top.shr::<48>(), splat(FOLD));
+    let limbs = carry([z[0], z[1], z[2], z[3], z[4]]);
+    debug_assert!(!limbs[4].exceeds(TOP + (1 << 13)));
     Ifma(limbs)
 }
 
@@ -128,7 +132,7 @@ fn reduce(mut z: [Zmm; 10]) -> Ifma {
 #[inline(always)]
 fn carry(mut limbs: [Zmm; 5]) -> [Zmm; 5] {
     for i in 0..4 {
-        limbs[i + 1] = limbs[i + 1] + limbs[i].overflow();
+        limbs[i + 1] = limbs[i + 1] + limbs[i].shr::<52>();
     }
     limbs
 }
