@@ -1,1 +1,22 @@
-//! Ethash hashing, verification and nonce search on OpenCL devices.
+#![doc = include_str!("../README.md")]
+
+mod device;
+mod epoch;
+mod error;
+mod keccak;
+mod light;
+mod search;
+mod target;
+mod words;
+
+pub use cl_cache::Cache;
+pub use cl_core::Selection;
+pub use epoch::{Chain, Epoch, ROW_SIZE};
+pub use error::{DeviceError, Error, Rejection};
+pub use ethnum::U256;
+pub use light::{LightCache, ROWS_PER_HASH, Seal};
+pub use search::{
+    DatasetReport, DeviceReport, Goal, Nonces, Outcome, Partial, Progress, Search, Searcher,
+    SearcherBuilder,
+};
+pub use target::Target;
