@@ -7,7 +7,7 @@
 #define QUARTERS 4
 
 HELPER uint16 keccak_512(uint16 words) {
-    ulong state[25];
+    uint2 state[25];
     set_lanes(state, words);
     keccak(state, 8, KECCAK_512);
     return get_lanes(state);

@@ -11,27 +11,26 @@
 #define RESULT_PROBE_LOW 2
 #define RESULT_HITS 3
 
-HELPER uint16 first_keccak(ulong4 header, ulong nonce) {
-    ulong state[25];
-    state[0] = header.s0, state[1] = header.s1, state[2] = header.s2, state[3] = header.s3;
-    state[4] = nonce;
+HELPER uint16 first_keccak(uint8 header, ulong nonce) {
+    uint2 state[25];
+    set_four_lanes(state, header);
+    state[4] = as_uint2(nonce);
     keccak(state, 5, KECCAK_512);
     return get_lanes(state);
 }
 
 // Gives the first eight bytes of the hash as a big-endian number.
 HELPER ulong last_keccak(uint16 seed, uint8 mix_digest) {
-    ulong state[25];
-    ulong4 digest = as_ulong4(mix_digest);
+    uint2 state[25];
     set_lanes(state, seed);
-    state[8] = digest.s0, state[9] = digest.s1, state[10] = digest.s2, state[11] = digest.s3;
+    set_four_lanes(state + 8, mix_digest);
     keccak(state, 12, KECCAK_256);
     return as_ulong(as_uchar8(state[0]).s76543210);
 }
 
 // Hashes `count` nonces from `start`, and lists the offsets of those whose hash begins with at
 // most `target_head`. The nonce at offset `probe` reports how its hash begins, hit or not.
-__kernel void search(DATASET_PARAMETERS, ulong4 header, ulong start, uint count, ulong target_head,
+__kernel void search(DATASET_PARAMETERS, uint8 header, ulong start, uint count, ulong target_head,
                      uint probe, __global uint *results, uint result_words) {
     DECLARE_PARTS(parts)
     __local Item seeds[MAX_GROUP];

@@ -1,10 +1,10 @@
-//! Safe launches of the three kernels, and their tuning.
+//! Safe launches of the three kernels.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use cl_core::{Buffer, Context, Device, Event, Grid, Kernel, KernelArg, Program, Queue};
+use cl_core::{Buffer, Context, Event, Grid, Kernel, KernelArg, Program, Queue};
 
 use super::results;
 use crate::search::Span;
@@ -16,13 +16,6 @@ use crate::{DeviceError, Search};
 const TEAM: usize = 8;
 const MAX_GROUP: usize = 64;
 pub(super) const MAX_PARTS: u32 = 8;
-
-/// The build options for a device.
-pub(super) fn options(device: &Device, portable: &str) -> String {
-    // Keccak takes a few registers more than 80 if it may, which costs a sixth of the warps.
-    let nvidia = device.has_extension("cl_nv_compiler_options");
-    format!("{portable}{}", if nvidia { " -cl-nv-maxrregcount=80" } else { "" })
-}
 
 /// Room for a dataset: row `r` is row `r / parts` of part `r % parts`.
 pub(super) struct Rows {

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use cl_cache::Cache;
 use cl_core::{Context, Device, Program};
+use opencl_kernels::ethash::PORTABLE;
 
 use self::dataset::Dataset;
 use self::kernels::Kernels;
@@ -78,9 +79,7 @@ impl Rig {
     fn open(device: &Device, settings: &Settings) -> Result<Self, DeviceError> {
         let _guard = settings.programs.guard(device);
         let context = Context::new(device)?;
-        let program = opencl_kernels::ethash::PORTABLE;
-        let options = kernels::options(device, program.options);
-        let built = settings.programs.build(&context, &program.source(), &options, |program| {
+        let built = settings.programs.build(&context, &PORTABLE.source(), PORTABLE.options, |program| {
             Self::new(program, settings.timeout)?.self_test()
         })?;
         Self::new(&built.program, settings.timeout)

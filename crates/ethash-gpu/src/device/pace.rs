@@ -7,6 +7,9 @@ use super::kernels::Kernels;
 /// Two launches in flight end well within the 100 ms allowed for a stop, and far within any
 /// display watchdog.
 const LAUNCH_TIME: Duration = Duration::from_millis(25);
+/// How far one measurement is extrapolated. A small launch understates the rate, so this guards
+/// only against a bad clock.
+const GROWTH: u32 = 32;
 const LARGEST: u32 = 1 << 25;
 
 pub(super) struct Pace {
@@ -35,7 +38,7 @@ impl Pace {
         let fitting = f64::from(items) * LAUNCH_TIME.div_duration_f64(took);
         // A short launch at the end of a range is mostly overhead, and says nothing of the rate.
         if took > LAUNCH_TIME || fitting > self.size.into() {
-            let trusted = items.saturating_mul(4).max(self.size).min(LARGEST);
+            let trusted = items.saturating_mul(GROWTH).max(self.size).min(LARGEST);
             self.size = (fitting as u32).min(trusted).max(self.smallest);
         }
     }
