@@ -1,20 +1,17 @@
 //! From a device to a cached kernel to its result. Run it twice to see a hit.
-#![allow(unsafe_code)]
-
 use cl_core::{Buffer, Context, Program, Queue};
 use std::{error::Error, time::Duration};
 
 const SOURCE: &str = "kernel void square(global uint *x, uint n) {
     size_t i = get_global_id(0); if (i < n) x[i] *= x[i]; }";
 
+#[allow(unsafe_code)]
 fn squares(program: &Program, x: &[u32]) -> cl_core::Result<Vec<u32>> {
-    let (queue, buffer) =
-        (Queue::new(program.context())?, Buffer::from_slice(program.context(), x)?);
+    let (context, mut kernel) = (program.context(), program.kernel("square")?);
+    let (queue, buffer) = (Queue::new(context)?, Buffer::from_slice(context, x)?);
     // SAFETY: the arguments match the kernel, which stays below `n`.
-    unsafe {
-        queue.launch(&mut program.kernel("square")?, x.len(), &[&buffer, &(x.len() as u32)])
-    }?;
-    queue.read(&buffer, .., Duration::from_secs(10))
+    unsafe { queue.launch(&mut kernel, x.len(), &[&buffer, &(x.len() as u32)]) }?;
+    queue.read(&buffer, .., Duration::from_secs(60))
 }
 
 fn main() -> Result<(), Box<dyn Error>> {

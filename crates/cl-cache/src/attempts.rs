@@ -98,9 +98,8 @@ impl Subject {
         Ok(thread)
     }
 
-    /// Leaves the attempt. If the last holder `survived`, earlier crashes are forgiven; if not,
-    /// the marker stays as one more.
-    pub(crate) fn end(&self, thread: ThreadMark, survived: bool) {
+    /// Leaves the attempt. When the last holder does, earlier crashes are forgiven.
+    pub(crate) fn end(&self, thread: ThreadMark) {
         let mut state = state();
         let Some(index) = state.attempts.iter().position(|a| a.subject == *self) else { return };
         let holders = &mut state.attempts[index].holders;
@@ -109,9 +108,7 @@ impl Subject {
         }
         if holders.is_empty() {
             let attempt = state.attempts.swap_remove(index);
-            if survived {
-                self.crashes().iter().chain([&attempt.marker]).for_each(|path| forget(path));
-            }
+            self.crashes().iter().chain([&attempt.marker]).for_each(|path| forget(path));
             ATTEMPT_ENDED.notify_all();
         }
     }

@@ -1,5 +1,8 @@
 //! The crash guard: drivers that kill or hang the process are remembered and avoided.
 
+use std::any::Any;
+use std::time::Duration;
+
 use cl_core::{Device, Inventory, Platform, Result, Selection, Watch};
 
 use crate::Cache;
@@ -15,13 +18,12 @@ const CRASH_LIMIT: usize = 2;
 #[must_use = "the set-up is guarded only while this is held"]
 pub struct SetupGuard {
     attempt: Option<(Subject, ThreadMark)>,
-    survived: bool,
 }
 
 impl Drop for SetupGuard {
     fn drop(&mut self) {
         if let Some((subject, thread)) = &self.attempt {
-            subject.end(*thread, self.survived);
+            subject.end(*thread);
         }
     }
 }
@@ -35,7 +37,7 @@ impl Cache {
         if !selection.uses_opencl() {
             return Ok(Vec::new());
         }
-        let watch = DiscoveryWatch { cache: self, insist: selection.names_devices() };
+        let watch = DiscoveryWatch { cache: self.clone(), insist: selection.names_devices() };
         selection.resolve_in(self.discovery.run_watched(&watch)?, |device| self.veto(device))
     }
 
@@ -44,7 +46,7 @@ impl Cache {
     /// A platform that twice in a row killed or hung the process while listing its devices is
     /// skipped until the cache is cleared, here and in every selection, so that numbers agree.
     pub fn inventory(&self) -> Result<&'static Inventory> {
-        self.discovery.run_watched(&DiscoveryWatch { cache: self, insist: false })
+        self.discovery.run_watched(&DiscoveryWatch { cache: self.clone(), insist: false })
     }
 
     /// Why automatic selection leaves this device out and how to try it again, if it does.
@@ -60,15 +62,15 @@ impl Cache {
     /// called. Dropping it, even after an error, clears the count. A device that has crashed is set
     /// up alone, so this may wait for other threads' guards, up to the hang limit.
     pub fn guard(&self, device: &Device) -> SetupGuard {
-        self.begin(setup_key(device), label(device))
+        self.begin(setup_key(device), label(device), self.hang_limit)
     }
 
-    fn begin(&self, key: Key, label: String) -> SetupGuard {
+    fn begin(&self, key: Key, label: String, hang_limit: Duration) -> SetupGuard {
         let attempt = self.subject(key).and_then(|subject| {
-            let begun = subject.begin(label, self.hang_limit);
+            let begun = subject.begin(label, hang_limit);
             Some((subject, begun.inspect_err(|e| tracing::debug!("no crash guard: {e}")).ok()?))
         });
-        SetupGuard { attempt, survived: true }
+        SetupGuard { attempt }
     }
 
     fn verdict(&self, key: Key, other_remedy: &str) -> Option<String> {
@@ -92,18 +94,15 @@ fn setup_key(device: &Device) -> Key {
     Key::record(device, "setup", "")
 }
 
-struct DiscoveryWatch<'a> {
-    cache: &'a Cache,
+#[derive(Clone)]
+struct DiscoveryWatch {
+    cache: Cache,
     /// Load the drivers even if that has crashed before.
     insist: bool,
 }
 
-impl Watch for DiscoveryWatch<'_> {
-    fn step(
-        &self,
-        platform: Option<&Platform>,
-        step: &mut dyn FnMut() -> bool,
-    ) -> Result<(), String> {
+impl Watch for DiscoveryWatch {
+    fn begin(&self, platform: Option<&Platform>, timeout: Duration) -> Result<impl Any, String> {
         let key = Key::discovery(platform);
         let (verdict, label) = match platform {
             Some(platform) => (self.cache.verdict(key, ""), platform.name.clone()),
@@ -113,8 +112,7 @@ impl Watch for DiscoveryWatch<'_> {
             }
         };
         verdict.map_or(Ok(()), Err)?;
-        let mut guard = self.cache.begin(key, label);
-        guard.survived = step();
-        Ok(())
+        // Below the timeout, whose clock started first, so that an abandoned step counts as hung.
+        Ok(self.cache.begin(key, label, timeout - timeout / 4))
     }
 }

@@ -1,5 +1,6 @@
 //! The one walk over all platforms.
 
+use std::any::Any;
 use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
@@ -28,23 +29,19 @@ pub fn switch_is_set(variable: &str) -> bool {
 }
 
 /// Surrounds each step of discovery, so that a crash can be blamed on a driver.
-pub trait Watch {
-    /// Runs `step`, or returns the reason for leaving it out.
+pub trait Watch: Clone + Send + 'static {
+    /// Returns a value to hold while the step runs, or the reason for leaving the step out.
     ///
-    /// `platform` is `None` while the loader starts all drivers together. `step` returns `false`
-    /// if the driver missed the deadline.
-    fn step(
-        &self,
-        platform: Option<&Platform>,
-        step: &mut dyn FnMut() -> bool,
-    ) -> Result<(), String>;
+    /// It is called on the thread that asks the driver, which is abandoned after `timeout`.
+    /// `platform` is `None` while the loader starts all drivers together.
+    fn begin(&self, platform: Option<&Platform>, timeout: Duration) -> Result<impl Any, String>;
 }
 
+#[derive(Clone)]
 struct Unwatched;
 
 impl Watch for Unwatched {
-    fn step(&self, _: Option<&Platform>, step: &mut dyn FnMut() -> bool) -> Result<(), String> {
-        step();
+    fn begin(&self, _: Option<&Platform>, _: Duration) -> Result<impl Any, String> {
         Ok(())
     }
 }
@@ -83,7 +80,7 @@ impl Discovery {
     }
 
     /// The same, with every step that reaches a driver passed through `watch`.
-    pub fn run_watched(&self, watch: &dyn Watch) -> Result<&'static Inventory> {
+    pub fn run_watched(&self, watch: &impl Watch) -> Result<&'static Inventory> {
         if !self.enabled {
             return Err(Error::Disabled { by: "an option" });
         }
@@ -108,7 +105,7 @@ impl Discovery {
         inventory.as_ref().map_err(Error::clone)
     }
 
-    fn walk(&self, platforms: &[RawPlatform], watch: &dyn Watch) -> Inventory {
+    fn walk(&self, platforms: &[RawPlatform], watch: &impl Watch) -> Inventory {
         let listed = platforms.iter().enumerate().flat_map(|(index, &raw)| {
             self.list(index, raw, watch).unwrap_or_else(|skipped| vec![Err(skipped)])
         });
@@ -119,7 +116,7 @@ impl Discovery {
         &self,
         index: usize,
         raw: RawPlatform,
-        watch: &dyn Watch,
+        watch: &impl Watch,
     ) -> Result<Vec<Listed>, Skipped> {
         let skip = |name: &str, reason| Skipped { platform: name.to_owned(), device: None, reason };
         let platform = self
@@ -132,37 +129,29 @@ impl Discovery {
         if devices.is_empty() { Err(skip(&platform.name, SkipReason::Empty)) } else { Ok(devices) }
     }
 
+    /// Asks on another thread, which is abandoned if the driver hangs.
     fn watched<T: Send + 'static>(
         &self,
-        watch: &dyn Watch,
+        watch: &impl Watch,
         platform: Option<&Platform>,
         call: &'static str,
-        ask: impl FnOnce() -> Result<T> + Clone + Send + 'static,
-    ) -> Result<T, SkipReason> {
-        let mut answer = Err(Error::Invalid(format!("the watch did not run {call}")));
-        let mut step = || {
-            answer = self.in_time(call, ask.clone());
-            !matches!(answer, Err(Error::Timeout { .. }))
-        };
-        watch.step(platform, &mut step).map_err(SkipReason::Vetoed)?;
-        answer.map_err(|error| SkipReason::Failed(Box::new(error)))
-    }
-
-    /// Asks on another thread, which is abandoned if the driver hangs.
-    fn in_time<T: Send + 'static>(
-        &self,
-        call: &'static str,
         ask: impl FnOnce() -> Result<T> + Send + 'static,
-    ) -> Result<T> {
+    ) -> Result<T, SkipReason> {
+        let failed = |error| SkipReason::Failed(Box::new(error));
+        let (watch, platform, timeout) = (watch.clone(), platform.cloned(), self.timeout);
+        let step = move || {
+            let _held = watch.begin(platform.as_ref(), timeout).map_err(SkipReason::Vetoed)?;
+            ask().map_err(failed)
+        };
         let (sender, receiver) = mpsc::channel();
         std::thread::Builder::new()
             .name("cl-discovery".to_owned())
             // Drivers start their compilers here, and expect a main thread's stack.
             .stack_size(8 << 20)
-            .spawn(move || drop(sender.send(ask())))
-            .map_err(|_| Error::of(call)(CL_OUT_OF_HOST_MEMORY))?;
-        let timeout = Error::Timeout { call, device: None, waited: self.timeout };
-        receiver.recv_timeout(self.timeout).unwrap_or(Err(timeout))
+            .spawn(move || drop(sender.send(step())))
+            .map_err(|_| failed(Error::of(call)(CL_OUT_OF_HOST_MEMORY)))?;
+        let late = Error::Timeout { call, device: None, waited: timeout };
+        receiver.recv_timeout(timeout).unwrap_or(Err(failed(late)))
     }
 }
 

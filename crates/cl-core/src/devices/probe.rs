@@ -17,7 +17,9 @@ const KERNEL_EXEC_TIMEOUT_NV: u32 = 0x4005;
 const PCI_BUS_ID_NV: u32 = 0x4008;
 const PCI_SLOT_ID_NV: u32 = 0x4009;
 const PCI_DOMAIN_ID_NV: u32 = 0x400a;
+const AMD_QUERIES: &str = "cl_amd_device_attribute_query";
 const TOPOLOGY_AMD: u32 = 0x4037;
+const BOARD_NAME_AMD: u32 = 0x4038;
 const TOPOLOGY_TYPE_PCIE_AMD: u32 = 1;
 
 /// A device as its platform lists it: usable, or not and why.
@@ -101,7 +103,8 @@ fn facts(raw: RawDevice, name: &str, platform: &Platform) -> Result<DeviceInfo, 
         id: raw.id().expose_provenance(),
     };
     let optional = Optional { raw, info: &info };
-    (info.watchdog, info.uuid, info.pci) = (optional.watchdog(), optional.uuid(), optional.pci());
+    (info.name, info.watchdog, info.uuid, info.pci) =
+        (optional.full_name(), optional.watchdog(), optional.uuid(), optional.pci());
     info.fp64 = info.has_extension("cl_khr_fp64");
     Ok(info)
 }
@@ -139,9 +142,21 @@ struct Optional<'a> {
 }
 
 impl Optional<'_> {
+    fn bytes(&self, extension: &str, parameter: u32) -> Option<Vec<u8>> {
+        self.info.has_extension(extension).then(|| self.raw.get_data(parameter))?.ok()
+    }
+
     fn query<T: Pod>(&self, extension: &str, parameter: u32) -> Option<T> {
-        let bytes = self.info.has_extension(extension).then(|| self.raw.get_data(parameter))?;
-        bytemuck::try_pod_read_unaligned(&bytes.ok()?).ok()
+        bytemuck::try_pod_read_unaligned(&self.bytes(extension, parameter)?).ok()
+    }
+
+    /// AMD names only the chip, such as `gfx1100`; people know the board.
+    fn full_name(&self) -> String {
+        let board = self.bytes(AMD_QUERIES, BOARD_NAME_AMD).unwrap_or_default();
+        match tidy(String::from_utf8_lossy(&board).into_owned()) {
+            board if board.is_empty() => self.info.name.clone(),
+            board => format!("{board} ({})", self.info.name),
+        }
     }
 
     fn nvidia(&self, parameter: u32) -> Option<u32> {
@@ -164,7 +179,7 @@ impl Optional<'_> {
             Some([self.nvidia(PCI_DOMAIN_ID_NV).unwrap_or(0), bus, slot >> 3, slot & 7])
         };
         let amd = || {
-            let words: [u32; 6] = self.query("cl_amd_device_attribute_query", TOPOLOGY_AMD)?;
+            let words: [u32; 6] = self.query(AMD_QUERIES, TOPOLOGY_AMD)?;
             let [_, bus, device, function] = words[5].to_ne_bytes().map(u32::from);
             (words[0] == TOPOLOGY_TYPE_PCIE_AMD).then_some([0, bus, device, function])
         };

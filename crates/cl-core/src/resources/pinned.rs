@@ -75,7 +75,7 @@ impl<T: Pod> PinnedBuffer<T> {
     /// The contents, unless the device is using them.
     ///
     /// This makes no driver call once the last transfer, or a later command on its queue, has been
-    /// seen to complete.
+    /// seen to complete; after a [`reclaim`](Queue::reclaim), once that itself has.
     pub fn as_slice(&self) -> Result<&[T]> {
         self.require_idle()?;
         // SAFETY: mapped, aligned and idle; a transfer needs `&mut self`; any bytes are a `T`.
@@ -107,11 +107,11 @@ impl<T: Pod> PinnedBuffer<T> {
 
     fn address(&self) -> Result<*mut T> {
         let Mapping { address, event } = self.state.pages()?.mapping.as_ref().ok_or(Error::Busy)?;
-        if !event.has_ended()? {
+        if !event.is_complete()? {
             return Err(Error::Busy);
         }
         let address = ptr::with_exposed_provenance_mut::<T>(*address);
-        if event.has_failed() || address.is_null() || !address.is_aligned() {
+        if address.is_null() || !address.is_aligned() {
             return Err(event.stream().device().failed("clEnqueueMapBuffer")(CL_MAP_FAILURE));
         }
         Ok(address)

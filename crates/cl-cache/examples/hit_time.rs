@@ -1,0 +1,54 @@
+//! Measures what a hit saves on each device: `hit_time FILE...` builds the files as one source.
+//!
+//! Switch the driver's own cache off to see a real source build: `POCL_KERNEL_CACHE=0` or
+//! `CUDA_CACHE_DISABLE=1`.
+
+use std::error::Error;
+use std::time::Duration;
+
+use cl_cache::{Cache, Outcome, Timings};
+use cl_core::Context;
+
+const ROUNDS: usize = 5;
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let read = |path| std::fs::read_to_string(&path).map_err(|error| format!("{path}: {error}"));
+    let source: String = std::env::args().skip(1).map(read).collect::<Result<_, _>>()?;
+    if source.is_empty() {
+        return Err("usage: hit_time FILE...".into());
+    }
+    let folder = tempfile::tempdir()?;
+    let cache = Cache::at(folder.path());
+    let inventory = cache.inventory()?;
+    inventory.require_device()?;
+    for device in inventory.devices() {
+        // A new context each time, as a new process would have.
+        let build =
+            || cache.build(&Context::new(device)?, &source, "", |_| Ok::<_, cl_core::Error>(()));
+        let (mut misses, mut hits) = (Vec::new(), Vec::new());
+        for _ in 0..ROUNDS {
+            cache.clear()?;
+            misses.push(build()?.timings);
+            let built = build()?;
+            let Outcome::Hit = built.outcome else {
+                return Err(format!("expected a hit, not: {}", built.outcome).into());
+            };
+            hits.push(built.timings);
+        }
+        let (compile, store) = (least(&misses, |t| t.driver), least(&misses, |t| t.store));
+        let (hit, own) = (least(&hits, Timings::total), least(&hits, |t| t.lookup));
+        println!("{device}, driver {}, best of {ROUNDS}:", device.driver_version);
+        println!("  source build  {compile:.2?} (the first took {:.2?})", misses[0].driver);
+        println!("  saving it     {store:.2?}");
+        println!("  hit           {hit:.2?}, {:.1}x quicker", compile.div_duration_f64(hit));
+        println!(
+            "  cache's part  {own:.2?}, {:.3}% of the build",
+            100.0 * own.div_duration_f64(compile)
+        );
+    }
+    Ok(())
+}
+
+fn least(rounds: &[Timings], part: impl Fn(&Timings) -> Duration) -> Duration {
+    rounds.iter().map(part).min().unwrap_or_default()
+}

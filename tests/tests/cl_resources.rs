@@ -1,0 +1,243 @@
+//! Programs, memory, queues and launches on real drivers.
+#![allow(unsafe_code)]
+
+mod cl_support;
+
+use std::num::NonZeroUsize;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use cl_core::{
+    Arena, Buffer, Context, Device, Error, Event, Grid, Kernel, Local, PinnedBuffer, Program,
+    Queue, QueuePool,
+};
+use cl_support::*;
+use workspace_tests::harness::{self, Sandbox, Setup, Test};
+
+const _: () = {
+    const fn shareable<T: Send + Sync>() {}
+    shareable::<(Device, Context, Program, Kernel, Queue, Event, Arena, QueuePool, Error)>();
+    shareable::<(Buffer<u8>, PinnedBuffer<u8>, cl_cache::Cache, cl_cache::SetupGuard)>();
+};
+
+fn main() -> ExitCode {
+    let on_each_driver =
+        [("device", Setup::test_devices().warm()), ("oclgrind", Setup::oclgrind())];
+    let portable = on_each_driver.into_iter().flat_map(|(driver, setup)| {
+        macro_rules! named {
+            ($($function:ident),*) => {
+                [$(Test::isolated(format!("{driver}::{}", stringify!($function)), setup.clone(), $function)),*]
+            };
+        }
+        named![
+            a_build_error_carries_its_log,
+            offsets_count_elements,
+            bad_requests_are_refused,
+            launches_are_rounded_to_whole_groups,
+            pinned_transfers_chain,
+            a_lent_buffer_is_a_kernel_argument,
+            an_arena_carves_and_reuses,
+            handles_keep_their_context
+        ]
+    });
+    let pocl = || Setup::test_devices().warm();
+    let isolated = tests![isolated:
+        threads_share_an_arena_and_a_pool: pocl(),
+        a_pool_reuses_its_queues: pocl(),
+        profiles_are_in_order: pocl(),
+    ];
+    let sandboxed = tests![sandboxed: oclgrind_reports_an_overrun: Setup::oclgrind()];
+    let overrun = Test::helper("overrun", || {
+        let queue = queue();
+        let buffer = Buffer::from_slice(queue.context(), &[0_u32]).unwrap();
+        add(&queue, &mut add_kernel(queue.context()), &buffer, 2).unwrap().wait(LONG).unwrap();
+    });
+    harness::run(portable.chain(isolated).chain(sandboxed).chain([overrun]))
+}
+
+/// Shows that an empty log means something.
+fn oclgrind_reports_an_overrun(sandbox: &Sandbox) {
+    sandbox.succeed(&mut sandbox.helper("overrun"));
+    assert_mentions(sandbox.take_findings(), &["Invalid write"]);
+}
+
+fn a_build_error_carries_its_log() {
+    let error = Program::from_source(&context(), "kernel void k() { misspelt; }", "").unwrap_err();
+    assert_mentions(error, &["clBuildProgram", "CL_BUILD_PROGRAM_FAILURE (-11)", "misspelt"]);
+    let program = Program::from_source(&context(), SOURCE, "").unwrap();
+    assert_mentions(program.kernel("absent").unwrap_err(), &["CL_INVALID_KERNEL_NAME"]);
+}
+
+fn offsets_count_elements() {
+    let queue = queue();
+    let source = Buffer::from_slice(queue.context(), &[1_u64, 2, 3, 4]).unwrap();
+    let target = Buffer::new(queue.context(), 6).unwrap();
+    queue.fill(&target, .., 9).unwrap();
+    queue.fill(&target, 1..=1, 8).unwrap();
+    queue.copy(&source, 1..3, &target, 2).unwrap();
+    queue.write(&target, 5, &[7]).unwrap();
+    queue.write(&target, 6, &[]).unwrap();
+    assert_eq!(queue.read(&target, .., Duration::MAX).unwrap(), [9, 8, 2, 3, 9, 7]);
+    assert_eq!(queue.read(&target, 2..4, LONG).unwrap(), [2, 3]);
+    let empty = Buffer::<u64>::from_slice(queue.context(), &[]).unwrap();
+    assert!(queue.read(&empty, .., LONG).unwrap().is_empty());
+}
+
+fn bad_requests_are_refused() {
+    let (queue, foreign) = (queue(), queue());
+    let mut kernel = add_kernel(queue.context());
+    let buffer = Buffer::<u32>::new(queue.context(), 4).unwrap();
+    let mut pinned = PinnedBuffer::<u32>::new(&queue, 8).unwrap();
+    let too_wide = Grid::new(1).group(kernel.max_work_group_size() + 1);
+    // SAFETY: the kernel would touch no element.
+    let mut launch = |grid, count| unsafe {
+        let arguments: [&dyn cl_core::KernelArg; 2] = [&buffer, &0_u32];
+        queue.launch(&mut kernel, grid, &arguments[..count])
+    };
+    let refused = [
+        launch(too_wide, 2),
+        launch(Grid::new(1).group(0), 2),
+        launch(Grid::new(usize::MAX), 2),
+        launch(Grid::new(1), 1),
+        add(&queue, &mut kernel, &pinned, 0),
+        add(&foreign, &mut kernel, &buffer, 0),
+        foreign.fill(&buffer, .., 0),
+        queue.write(&buffer, 4, &[0]),
+        queue.write(&buffer, usize::MAX, &[0]),
+        queue.fill(&buffer, ..=usize::MAX, 0),
+        queue.copy(&buffer, 2.., &buffer, 3),
+        queue.upload(&mut pinned, .., &buffer, 0),
+        queue.download(&mut pinned, 7..9, &buffer, 0),
+        queue.reclaim(&mut pinned),
+    ];
+    for (index, result) in refused.iter().enumerate() {
+        assert!(matches!(result, Err(Error::Invalid(_))), "request {index}: {result:?}");
+    }
+    // The size in bytes would wrap to 4.
+    assert!(
+        Buffer::<u32>::new(queue.context(), usize::MAX / 4 + 2).unwrap_err().is_out_of_memory()
+    );
+    assert!(matches!(Program::from_source(queue.context(), SOURCE, "\0"), Err(Error::Invalid(_))));
+}
+
+fn launches_are_rounded_to_whole_groups() {
+    const BODY: &str = "(global uint *out, local uint *scratch) {
+        if (get_local_id(0) || get_local_id(1) || get_group_id(0) || get_group_id(1)) return;
+        scratch[0] = get_global_size(0);
+        out[0] = scratch[0]; out[1] = get_local_size(0);
+        out[2] = get_global_size(1); out[3] = get_global_id(0); }";
+    let source = format!(
+        "kernel void unbound{BODY} kernel __attribute__((reqd_work_group_size(6, 1, 1))) void six{BODY}"
+    );
+    let queue = queue();
+    let program = Program::from_source(queue.context(), &source, "").unwrap();
+    for (name, grid, expected) in [
+        ("unbound", Grid::new(257), [512, 256, 1, 0]),
+        ("unbound", Grid::new(9).group(4).offset(5), [12, 4, 1, 5]),
+        ("unbound", Grid::shaped([8, 3], [4, 2]), [8, 4, 4, 0]),
+        ("unbound", Grid::new(0), [0; 4]),
+        ("six", Grid::new(7), [12, 6, 1, 0]),
+    ] {
+        let out = Buffer::from_slice(queue.context(), &[0_u32; 4]).unwrap();
+        // SAFETY: one item writes the four results and one local number.
+        unsafe { queue.launch(&mut program.kernel(name).unwrap(), grid, &[&out, &Local(4)]) }
+            .unwrap();
+        assert_eq!(queue.read(&out, .., LONG).unwrap(), expected, "{grid:?}");
+    }
+}
+
+fn pinned_transfers_chain() {
+    let queue = queue();
+    let buffer = Buffer::from_slice(queue.context(), &[0_u32; 4]).unwrap();
+    let mut pinned = PinnedBuffer::new(&queue, 6).unwrap();
+    pinned.as_mut_slice().unwrap().copy_from_slice(&[10, 20, 30, 40, 50, 60]);
+    queue.upload(&mut pinned, 1..4, &buffer, 1).unwrap();
+    add(&queue, &mut add_kernel(queue.context()), &buffer, 4).unwrap();
+    queue.download(&mut pinned, 3.., &buffer, 1).unwrap().wait(LONG).unwrap();
+    assert_eq!(pinned.as_slice().unwrap(), [10, 20, 30, 21, 31, 41]);
+}
+
+fn a_lent_buffer_is_a_kernel_argument() {
+    let queue = queue();
+    let mut kernel = add_kernel(queue.context());
+    let mut pinned = PinnedBuffer::new(&queue, 3).unwrap();
+    for round in 0..2_u32 {
+        pinned.as_mut_slice().unwrap().fill(round);
+        queue.lend(&mut pinned).unwrap();
+        add(&queue, &mut kernel, &pinned, 3).unwrap().wait(LONG).unwrap();
+        assert!(matches!(pinned.as_slice(), Err(Error::Busy)));
+        queue.reclaim(&mut pinned).unwrap().wait(LONG).unwrap();
+        assert_eq!(pinned.as_slice().unwrap(), [round + 1; 3]);
+    }
+}
+
+fn an_arena_carves_and_reuses() {
+    let queue = queue();
+    let alignment = queue.context().device().alignment;
+    let arena = Arena::new(queue.context(), 3 * alignment).unwrap();
+    let [first, second, third] = [1, 2, 3].map(|value| {
+        let buffer = arena.buffer::<u8>(3).unwrap();
+        queue.write(&buffer, 0, &[value; 3]).unwrap().wait(LONG).unwrap();
+        buffer
+    });
+    assert_eq!(arena.used(), 9);
+    assert!(arena.buffer::<u8>(1).unwrap_err().is_out_of_memory());
+    drop(second);
+    assert!(arena.buffer::<u8>(alignment + 1).is_err());
+    queue.fill(&arena.buffer::<u8>(alignment).unwrap(), .., 9).unwrap();
+    assert_eq!(queue.read(&first, .., LONG).unwrap(), [1; 3]);
+    assert_eq!(queue.read(&third, .., LONG).unwrap(), [3; 3]);
+    drop((first, third));
+    let whole = arena.buffer::<u8>(arena.capacity()).unwrap();
+    drop(arena);
+    queue.fill(&whole, .., 4).unwrap();
+    assert_eq!(queue.read(&whole, ..1, LONG).unwrap(), [4]);
+}
+
+fn handles_keep_their_context() {
+    let (queue, mut kernel, buffer) = {
+        let context = context();
+        let buffer = Buffer::from_slice(&context, &[1_u32]).unwrap();
+        (Queue::new(&context).unwrap(), add_kernel(&context), buffer)
+    };
+    add(&queue, &mut kernel, &buffer, 1).unwrap();
+    drop(kernel);
+    assert_eq!(queue.read(&buffer, .., LONG).unwrap(), [2]);
+}
+
+fn threads_share_an_arena_and_a_pool() {
+    let context = context();
+    let program = Program::from_source(&context, SOURCE, "").unwrap();
+    let arena = Arena::new(&context, 1 << 16).unwrap();
+    let pool = QueuePool::new(&context, NonZeroUsize::new(2).unwrap());
+    let work = |thread: u32| {
+        let mut kernel = program.kernel("add").unwrap();
+        for round in 0..20 {
+            let (queue, buffer) = (pool.take().unwrap(), arena.buffer(50).unwrap());
+            queue.write(&buffer, 0, &[100 * thread + round; 50]).unwrap();
+            add(&queue, &mut kernel, &buffer, 50).unwrap();
+            assert_eq!(queue.read(&buffer, .., LONG).unwrap(), [100 * thread + round + 1; 50]);
+        }
+    };
+    std::thread::scope(|scope| (0..4).for_each(|thread| drop(scope.spawn(move || work(thread)))));
+    assert_eq!(arena.used(), 0);
+}
+
+fn a_pool_reuses_its_queues() {
+    let pool = QueuePool::new(&context(), NonZeroUsize::new(2).unwrap());
+    let address = |queue: &Queue| std::ptr::from_ref(queue);
+    let returned = address(&pool.take().unwrap());
+    let taken = [(); 4].map(|()| pool.take().unwrap());
+    let [a, b, c, d] = taken.each_ref().map(|queue| address(queue));
+    assert!(a == returned && a != b && (c, d) == (a, b));
+}
+
+fn profiles_are_in_order() {
+    let queue = Queue::with_profiling(&context()).unwrap();
+    let buffer = Buffer::from_slice(queue.context(), &[0_u32; 1000]).unwrap();
+    let event = add(&queue, &mut add_kernel(queue.context()), &buffer, 1000).unwrap();
+    event.wait(LONG).unwrap();
+    let profile = event.profile().unwrap();
+    assert!([profile.queued, profile.submitted, profile.started, profile.ended].is_sorted());
+    assert!(profile.duration() > Duration::ZERO);
+}
