@@ -3,6 +3,7 @@
 mod incumbent;
 mod install;
 mod lint;
+mod portability;
 mod test;
 mod workspace;
 
@@ -16,6 +17,8 @@ enum Task {
     Test(test::Args),
     /// Compile every kernel for AMD, NVIDIA and Intel, and print what each takes.
     LintKernels(lint::Args),
+    /// Check the minimum Rust and Windows; run Sloth in WebAssembly, on aarch64 and on older x86.
+    Portability,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -24,5 +27,6 @@ fn main() -> anyhow::Result<()> {
     match task {
         Task::Test(args) => test::run(&sh, args),
         Task::LintKernels(args) => lint::run(&sh, args),
+        Task::Portability => portability::run(&sh),
     }
 }

@@ -111,15 +111,24 @@ pub(crate) fn encode<T: Threads>(
     if count == 0 || layers == 0 {
         return Ok(());
     }
-    // Every thread gets as many groups as the others, and groups differ by at most one unit.
-    let threads = T::count();
-    let (unit, most_units) = backend.grouping(count, threads);
-    let units = count.div_ceil(unit);
-    let groups = units.div_ceil(most_units).next_multiple_of(threads).min(units);
-
+    let (unit, groups) = plan(backend, count, T::count());
     let job = Encoding { backend, ivs: ivs.as_chunks().0, layers, unit, failure: Failure::none() };
     job.run::<T>(pieces.as_chunks_mut().0, 0, groups);
     job.failure.piece().map_or(Ok(()), |piece| Err(BatchError::DataBiggerThanPrime { piece }))
+}
+
+/// The pieces in an indivisible unit, and the number of groups: as many for each thread as for
+/// the others, and otherwise as few as possible.
+fn plan(backend: Backend, count: usize, threads: usize) -> (usize, usize) {
+    let (unit, most_units) = backend.grouping(count, threads);
+    let units = count.div_ceil(unit);
+    (unit, units.div_ceil(most_units).next_multiple_of(threads).min(units))
+}
+
+/// The pieces in the first `groups / 2` groups, so that groups differ by at most one unit.
+fn halve(count: usize, unit: usize, groups: usize) -> usize {
+    let units = count.div_ceil(unit);
+    (units / groups * (groups / 2) + units % groups / 2) * unit
 }
 
 struct Encoding<'a> {
@@ -141,8 +150,7 @@ impl Encoding<'_> {
             let outcome = self.backend.encode_group(pieces, ivs, self.layers);
             return outcome.map_err(|piece| self.failure.record(first + piece)).is_ok();
         }
-        let (units, left_groups) = (pieces.len().div_ceil(self.unit), groups / 2);
-        let middle = (units / groups * left_groups + units % groups / 2) * self.unit;
+        let (middle, left_groups) = (halve(pieces.len(), self.unit, groups), groups / 2);
         let (left, right) = pieces.split_at_mut(middle);
         let done = T::join(
             || self.run::<T>(left, first, left_groups),
@@ -218,4 +226,40 @@ fn find_mismatch<T: Threads>(
 
 fn is_one_task(count: usize, layers: usize) -> bool {
     count <= 1 || count.saturating_mul(layers.max(1)) <= DECODE_GRAIN
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::{Backend, halve, plan};
+
+    fn sizes(count: usize, unit: usize, groups: usize) -> Vec<usize> {
+        if groups == 1 {
+            return vec![count];
+        }
+        let middle = halve(count, unit, groups);
+        [sizes(middle, unit, groups / 2), sizes(count - middle, unit, groups - groups / 2)].concat()
+    }
+
+    fn groups_are_even_and_reach_every_thread(backend: Backend, count: usize, threads: usize) {
+        let (unit, groups) = plan(backend, count, threads);
+        let sizes = sizes(count, unit, groups);
+        let units = || sizes.iter().map(|size| size.div_ceil(unit));
+        let (fewest, most) = (units().min().unwrap(), units().max().unwrap());
+        assert!(fewest >= 1 && most - fewest <= 1, "{sizes:?}");
+        assert!(most <= backend.grouping(count, threads).1, "{sizes:?}");
+        assert!(groups.is_multiple_of(threads) || most == 1, "{sizes:?} on {threads} threads");
+    }
+
+    pub(crate) fn trial() -> libtest_mimic::Trial {
+        libtest_mimic::Trial::test("groups_are_even_and_reach_every_thread", || {
+            for (backend, threads) in Backend::available()
+                .flat_map(|backend| [1, 2, 3, 7, 16, 192].map(|threads| (backend, threads)))
+            {
+                (1..1100).for_each(|count| {
+                    groups_are_even_and_reach_every_thread(backend, count, threads)
+                });
+            }
+            Ok(())
+        })
+    }
 }

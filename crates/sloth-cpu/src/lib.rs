@@ -76,3 +76,10 @@ pub fn verify_batch(
 ) -> Result<(), VerifyError> {
     Backend::best().verify_batch(encodings, originals, ivs, layers)
 }
+
+#[cfg(test)]
+fn main() {
+    let mut trials = field::trials();
+    trials.push(batch::tests::trial());
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit();
+}

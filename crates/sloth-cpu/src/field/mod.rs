@@ -3,6 +3,8 @@
 //! Everything generic over [`Field`] is `#[inline(always)]` and puts no field operation in a
 //! closure: only then is it compiled with the target features of the entry point that uses it.
 
+#[cfg(test)]
+mod conformance;
 pub(crate) mod portable;
 // Targets without SSE2, such as kernels, must leave the vector registers alone.
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
@@ -101,4 +103,16 @@ pub(crate) trait Field: Copy {
 #[cold]
 pub(crate) fn first_not_below_p(blocks: &[Block]) -> Option<usize> {
     blocks.iter().position(|[low, high @ ..]| *high == [0xff; 31] && u64::from(*low) + FOLD > 0xff)
+}
+
+#[cfg(test)]
+pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
+    let trials = [
+        portable::trials(),
+        #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+        x86::avx2::trials(),
+        #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+        x86::ifma::trials(),
+    ];
+    trials.into_iter().flatten().collect()
 }

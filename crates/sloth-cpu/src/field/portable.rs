@@ -128,3 +128,14 @@ fn mul_add(a: u64, b: u64, c: u64, d: u64) -> (u64, u64) {
     let sum = u128::from(a) * u128::from(b) + u128::from(c) + u128::from(d);
     (sum as u64, (sum >> 64) as u64)
 }
+
+#[cfg(test)]
+pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
+    let layout = crate::field::conformance::Layout {
+        radix: 64,
+        significant: !0,
+        largest: [!0; 4],
+        from_limbs: Portable,
+    };
+    layout.trials("portable", true)
+}

@@ -137,3 +137,15 @@ fn carry(mut limbs: [Ymm; 9]) -> [Ymm; 9] {
     }
     limbs
 }
+
+#[cfg(test)]
+pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
+    let largest = [LIMB + (1 << 18), LIMB, LIMB, LIMB, LIMB, LIMB, LIMB, LIMB, TOP];
+    let layout = crate::field::conformance::Layout {
+        radix: BITS,
+        significant: !0,
+        largest,
+        from_limbs: Avx2,
+    };
+    layout.trials("avx2", detect().is_some())
+}

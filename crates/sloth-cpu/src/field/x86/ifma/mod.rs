@@ -136,3 +136,15 @@ fn carry(mut limbs: [Zmm; 5]) -> [Zmm; 5] {
     }
     limbs
 }
+
+#[cfg(test)]
+pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
+    let largest = [!0, !0, !0, !0, TOP + (1 << 13)];
+    let layout = crate::field::conformance::Layout {
+        radix: 52,
+        significant: LIMB,
+        largest,
+        from_limbs: Ifma,
+    };
+    layout.trials("ifma", detect().is_some())
+}
