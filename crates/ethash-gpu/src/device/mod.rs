@@ -79,9 +79,10 @@ impl Rig {
     fn open(device: &Device, settings: &Settings) -> Result<Self, DeviceError> {
         let _guard = settings.programs.guard(device);
         let context = Context::new(device)?;
-        let built = settings.programs.build(&context, &PORTABLE.source(), PORTABLE.options, |program| {
-            Self::new(program, settings.timeout)?.self_test()
-        })?;
+        let built =
+            settings.programs.build(&context, &PORTABLE.source(), PORTABLE.options, |program| {
+                Self::new(program, settings.timeout)?.self_test()
+            })?;
         Self::new(&built.program, settings.timeout)
     }
 

@@ -37,7 +37,7 @@ struct State {
     closed: bool,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Attendance {
     left: bool,
     /// The time that the caller has waited since the worker last called in. Summed from ticks, so
@@ -56,12 +56,17 @@ impl State {
 }
 
 impl Job {
+    /// A worker whose report already has a failure takes no part.
     pub(super) fn new(cache: LightCache, task: Task, reports: Vec<DeviceReport>) -> Self {
         let ledger = match task {
             Task::Search(search) => Ledger::new(search.nonces, search.goal),
             _ => Ledger::new(Nonces { start: 0, count: 0 }, Goal::All),
         };
-        let attendance = vec![Attendance::default(); reports.len()];
+        let attend = |report: &DeviceReport| Attendance {
+            left: report.failure.is_some(),
+            ..Attendance::default()
+        };
+        let attendance = reports.iter().map(attend).collect();
         let state = Mutex::new(State { ledger, reports, attendance, closed: false });
         Self { cache, task, state, changed: Condvar::new() }
     }

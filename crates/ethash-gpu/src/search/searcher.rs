@@ -13,7 +13,7 @@ use super::host::Host;
 use super::job::Job;
 use super::{Hashers, Shift, Task, Worker};
 use crate::device::{DeviceWorker, Settings};
-use crate::{DeviceError, DeviceReport, Error, LightCache, Outcome, Progress, Search};
+use crate::{DeviceError, DeviceReport, Epoch, Error, LightCache, Outcome, Progress, Search};
 
 /// Long enough for a compiler to finish: some crash if the process exits under them.
 const DROP_PATIENCE: Duration = Duration::from_secs(10);
@@ -52,7 +52,7 @@ impl SearcherBuilder {
         self
     }
 
-    /// How long a device may go without answering before it is dropped. The default is 30 s.
+    /// How long a device may go without answering before it is dropped. The default is 60 s.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout = timeout;
         self
@@ -68,8 +68,13 @@ impl SearcherBuilder {
             Err(error) => return Err(Error::Devices(error)),
         };
         let hashers = Arc::new(Hashers::new(threads)?);
-        let mut searcher =
-            Searcher { posts: Vec::new(), reports: Vec::new(), no_gpu, timeout: settings.timeout };
+        let mut searcher = Searcher {
+            posts: Vec::new(),
+            reports: Vec::new(),
+            epoch: None,
+            no_gpu,
+            timeout: settings.timeout,
+        };
         for device in devices {
             let (settings, hashers) = (settings.clone(), hashers.clone());
             let (name, number) = (device.name.clone(), Some(device.number));
@@ -91,6 +96,8 @@ impl SearcherBuilder {
 pub struct Searcher {
     posts: Vec<Post>,
     reports: Vec<DeviceReport>,
+    /// That of the latest call.
+    epoch: Option<Epoch>,
     no_gpu: Option<cl_core::Error>,
     timeout: Duration,
 }
@@ -107,7 +114,7 @@ struct Post {
 impl Searcher {
     /// The default options, to be changed.
     pub fn builder() -> SearcherBuilder {
-        let timeout = Duration::from_secs(30);
+        let timeout = Duration::from_secs(60);
         let settings = Settings { programs: Cache::default(), buffer_limit: u64::MAX, timeout };
         SearcherBuilder { selection: Selection::default(), threads: None, settings }
     }
@@ -184,9 +191,11 @@ impl Searcher {
         task: Task,
         progress: &mut dyn FnMut(Progress<'_>) -> ControlFlow<()>,
     ) -> Result<Outcome, Error> {
+        let same_epoch = self.epoch.replace(*cache.epoch()) == Some(*cache.epoch());
         let blank = self.reports.iter().map(|report| DeviceReport {
             name: report.name.clone(),
             number: report.number,
+            failure: report.failure.clone().filter(|_| same_epoch),
             ..DeviceReport::default()
         });
         let job = Arc::new(Job::new(cache.clone(), task, blank.collect()));

@@ -24,7 +24,7 @@ pub(crate) struct Figures {
     dataset_size: u64,
     light_cache_seconds: f64,
     light_hash_seconds: f64,
-    /// From the request to the return of the search.
+    /// From the request until every device is idle.
     stop_seconds: f64,
     devices: Vec<DeviceFigures>,
 }
@@ -63,9 +63,12 @@ pub(crate) fn run(arguments: BenchArguments, chain: Chain) -> Result<Figures> {
             seconds if seconds < arguments.seconds => ControlFlow::Continue(()),
             _ => ControlFlow::Break(()),
         })?;
+    let reports = searcher.reports().to_vec();
+    // Returns when the devices have ended the launches that were in flight.
+    searcher.prepare(&cache)?;
     let stop_seconds = started.elapsed().as_secs_f64() - arguments.seconds as f64;
 
-    let reports = searcher.reports().iter().zip(limits);
+    let reports = reports.iter().zip(limits);
     let devices =
         reports.map(|(report, read_limit)| DeviceFigures { summary: report.into(), read_limit });
     Ok(Figures {
