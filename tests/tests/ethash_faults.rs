@@ -62,7 +62,12 @@ fn failure(result: Result<(), Error>) -> DeviceError {
 
 /// Lets what is hung go ahead once `condition` holds.
 fn release_when(condition: fn(Progress) -> bool) -> impl Fn(Progress) -> ControlFlow<()> {
-    move |progress| Continue(condition(progress).then(faults::release).unwrap_or_default())
+    move |progress| {
+        if condition(progress) {
+            faults::release();
+        }
+        Continue(())
+    }
 }
 
 fn epoch_changes() {

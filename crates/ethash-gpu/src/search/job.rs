@@ -157,7 +157,10 @@ impl Shift {
     /// Rests for a moment, then says whether the worker is still wanted. A worker with nothing to
     /// take stays, because another may yet fail and leave it a span.
     pub(crate) fn idle(&self) -> bool {
-        self.call_in().map(|state| drop(self.job.nap(state))).is_some() && self.is_on()
+        if let Some(state) = self.call_in() {
+            drop(self.job.nap(state));
+        }
+        self.is_on()
     }
 
     pub(crate) fn others_have_left(&self) -> bool {
