@@ -31,7 +31,6 @@ pub enum DecodeError {
 
 /// Why a batch was not encoded or decoded.
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum BatchError {
     /// The pieces have this many bytes, which is no multiple of [`PIECE_SIZE`].
     #[error("{0} bytes are not a whole number of {PIECE_SIZE}-byte pieces")]

@@ -1,0 +1,44 @@
+//! The kernel's speed without transfers, for benchmarks.
+
+use std::error::Error;
+use std::time::Instant;
+
+use cl_cache::Cache;
+use cl_core::{Buffer, Context, Device, Queue};
+use sloth_cpu::{IV_SIZE, PIECE_SIZE};
+
+use super::program::{FOR_EVER, SlothKernel};
+use crate::worker::STAGED_PIECE_SIZE;
+
+/// A launch of this many latencies hides its own start and end.
+const WAVES: usize = 40;
+/// Pieces at the end of the launch that are checked.
+const CHECKED: usize = 16;
+
+/// Bytes a second of one long launch over pseudo-random pieces in the device's memory.
+pub fn kernel_rate(device: &Device) -> Result<f64, Box<dyn Error + Send + Sync>> {
+    let queue = Queue::new(&Context::new(device)?)?;
+    let mut kernel = SlothKernel::for_bulk(&queue, &Cache::default())?;
+    let room = device.max_allocation.min(device.global_memory / 2) / STAGED_PIECE_SIZE as u64;
+    let pieces = (kernel.traits.width * WAVES).min(usize::try_from(room)?).max(CHECKED);
+    let buffer = Buffer::<u8>::new(queue.context(), pieces * STAGED_PIECE_SIZE)?;
+
+    // Distinct IVs make an untimed first layer turn constant pieces into noise.
+    queue.fill(&buffer, .., 0x5a)?;
+    let ivs = sloth_cpu::iv::for_pieces(&[0xc3; IV_SIZE], 0..pieces as u64);
+    queue.write(&buffer, pieces * PIECE_SIZE, &ivs)?;
+    kernel.launch(&queue, &buffer, buffer.len(), pieces, 0)?.wait(FOR_EVER)?;
+    let start = Instant::now();
+    let event = kernel.launch(&queue, &buffer, buffer.len(), pieces, 1)?;
+    // A plain wait would oversleep by up to 3%.
+    while !event.is_complete()? {
+        std::thread::yield_now();
+    }
+    let seconds = start.elapsed().as_secs_f64();
+
+    let first = pieces - CHECKED;
+    let encodings = queue.read(&buffer, first * PIECE_SIZE..pieces * PIECE_SIZE, FOR_EVER)?;
+    let originals = [0x5a; CHECKED * PIECE_SIZE];
+    sloth_cpu::verify_batch(&encodings, &originals, &ivs[first * IV_SIZE..], 2)?;
+    Ok((pieces * PIECE_SIZE) as f64 / seconds)
+}

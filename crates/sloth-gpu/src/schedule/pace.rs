@@ -1,0 +1,81 @@
+//! How fast workers have been seen to go. Times are seconds, and work is pieces times layers.
+
+use crate::worker::KernelTraits;
+
+/// A step that takes this many latencies has queued, so the device was full.
+const SATURATED: f64 = 1.5;
+/// A rate is sampled over this many latencies, since chunks finish in bursts.
+const WINDOW: f64 = 16.0;
+
+/// One kernel on one device: no layer takes less than `latency`, or goes faster than `rate`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pace {
+    pub(super) latency: f64,
+    pub(super) rate: f64,
+    pub(super) group: usize,
+    is_guess: bool,
+}
+
+impl From<KernelTraits> for Pace {
+    fn from(traits: KernelTraits) -> Self {
+        let KernelTraits { latency, width, group, .. } = traits;
+        Self { latency, rate: width as f64 / latency, group, is_guess: true }
+    }
+}
+
+/// The steps that a device has finished since its rate was last sampled.
+#[derive(Debug, Default)]
+pub(super) struct Window {
+    kernel: Option<usize>,
+    work: f64,
+    seconds: f64,
+    saturated: bool,
+    /// Time went to something else: another kernel, an allocation or a fault.
+    pub(super) spoilt: bool,
+}
+
+/// A finished step.
+pub(super) struct Sample {
+    pub(super) kernel: usize,
+    pub(super) pieces: usize,
+    pub(super) layers: usize,
+    /// From its launch to its end.
+    pub(super) seconds: f64,
+    /// The device's busy time since the step before it ended.
+    pub(super) busy: f64,
+    pub(super) leaves_idle: bool,
+}
+
+impl Window {
+    pub(super) fn record(&mut self, paces: &mut [Pace], sample: Sample) {
+        let pace = &mut paces[sample.kernel];
+        let per_layer = sample.seconds / sample.layers as f64;
+        // A launch that did nothing ends at once, so one sample moves the latency only so far.
+        pace.latency = per_layer.clamp(pace.latency / 2.0, pace.latency);
+        self.spoilt |= *self.kernel.get_or_insert(sample.kernel) != sample.kernel;
+        self.saturated |= per_layer > SATURATED * pace.latency;
+        self.work += (sample.pieces * sample.layers) as f64;
+        self.seconds += sample.busy;
+        if !sample.leaves_idle && self.seconds < WINDOW * pace.latency * sample.layers as f64 {
+            return;
+        }
+        let Self { work, seconds, saturated, spoilt, .. } = std::mem::take(self);
+        let rate = work / seconds.max(pace.latency);
+        // A device with room to spare shows only that it is at least this fast.
+        if !spoilt && (saturated || rate > pace.rate) {
+            pace.rate = if pace.is_guess { rate } else { (pace.rate + rate) / 2.0 };
+            pace.is_guess = false;
+        }
+    }
+}
+
+/// The running mean of the seconds that a host thread takes for a unit of work.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Cost(pub(super) f64);
+
+impl Cost {
+    pub(super) fn record(&mut self, seconds: f64, work: usize) {
+        // A pre-empted thread says little about the next task.
+        self.0 += ((seconds / work as f64).min(3.0 * self.0) - self.0) / 8.0;
+    }
+}
