@@ -7,6 +7,9 @@ use xshell::{Cmd, Shell, cmd};
 
 use crate::workspace;
 
+/// The OpenCL loader, and a driver that needs no GPU.
+pub(crate) const POCL: &[&str] = &["ocl-icd-libopencl1", "pocl-opencl-icd"];
+
 /// Installs those of the Debian or Ubuntu `packages` that are missing.
 ///
 /// Other systems are told what is needed and go on, since they may have it by another name.

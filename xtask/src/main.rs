@@ -1,5 +1,6 @@
 //! Development tasks of the workspace.
 
+mod bench;
 mod incumbent;
 mod install;
 mod lint;
@@ -19,6 +20,10 @@ enum Task {
     LintKernels(lint::Args),
     /// Check the minimum Rust and Windows; run Sloth in WebAssembly, on aarch64 and on older x86.
     Portability,
+    /// Measure the workspace beside the published crate sloth256-189.
+    Bench(bench::Args),
+    /// Merge measurements into benches/results.json, and make the tables and the chart from it.
+    BenchReport(bench::ProgramArgs),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -28,5 +33,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test(args) => test::run(&sh, args),
         Task::LintKernels(args) => lint::run(&sh, args),
         Task::Portability => portability::run(&sh),
+        Task::Bench(args) => bench::run(&sh, args),
+        Task::BenchReport(args) => bench::report(&sh, args),
     }
 }

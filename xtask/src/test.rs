@@ -5,7 +5,8 @@ use xshell::{Shell, cmd};
 
 use crate::install;
 
-const PACKAGES: &[&str] = &["ocl-icd-libopencl1", "pocl-opencl-icd", "oclgrind", "parallel"];
+/// What the tests need besides PoCL.
+const PACKAGES: &[&str] = &["oclgrind", "parallel"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -15,7 +16,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(sh: &Shell, Args { cargo_args }: Args) -> Result<()> {
-    install::apt(sh, PACKAGES)?;
+    install::apt(sh, &[install::POCL, PACKAGES].concat())?;
     let test = cmd!(sh, "cargo test --workspace --locked --no-fail-fast {cargo_args...}");
     Ok(test.env("REQUIRE_OPENCL", "1").run()?)
 }

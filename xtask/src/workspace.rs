@@ -10,9 +10,14 @@ pub(crate) fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
 }
 
+/// Where all the tasks build, so that they share compiled dependencies.
+pub(crate) fn build_dir() -> PathBuf {
+    root().join("target")
+}
+
 /// A folder below `target`, for what a task downloads or generates. It may not exist yet.
 pub(crate) fn scratch(name: &str) -> PathBuf {
-    root().join("target").join(name)
+    build_dir().join(name)
 }
 
 /// A shell at the top of the checkout.
