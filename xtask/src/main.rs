@@ -5,6 +5,7 @@ mod incumbent;
 mod install;
 mod lint;
 mod portability;
+mod release;
 mod test;
 mod workspace;
 
@@ -24,6 +25,8 @@ enum Task {
     Bench(bench::Args),
     /// Merge measurements into benches/results.json, and make the tables and the chart from it.
     BenchReport(bench::ProgramArgs),
+    /// Package the crates and the commands into target/dist, test them from outside, and tag.
+    Release(release::Args),
 }
 
 fn main() -> anyhow::Result<()> {
@@ -35,5 +38,6 @@ fn main() -> anyhow::Result<()> {
         Task::Portability => portability::run(&sh),
         Task::Bench(args) => bench::run(&sh, args),
         Task::BenchReport(args) => bench::report(&sh, args),
+        Task::Release(args) => release::run(&sh, args),
     }
 }
