@@ -9,7 +9,7 @@ use std::time::Duration;
 use cl_cache::{Cache, Outcome, Timings};
 use cl_core::Context;
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let read = |path| std::fs::read_to_string(&path).map_err(|error| format!("{path}: {error}"));
@@ -26,7 +26,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         let build =
             || cache.build(&Context::new(device)?, &source, "", |_| Ok::<_, cl_core::Error>(()));
         let (mut misses, mut hits) = (Vec::new(), Vec::new());
-        for _ in 0..ROUNDS {
+        println!("{device}, driver {}", device.driver_version);
+        for round in 0..ROUNDS {
             cache.clear()?;
             misses.push(build()?.timings);
             let built = build()?;
@@ -34,11 +35,16 @@ fn main() -> Result<(), Box<dyn Error>> {
                 return Err(format!("expected a hit, not: {}", built.outcome).into());
             };
             hits.push(built.timings);
+            println!(
+                "  source build {:.2?}, hit {:.2?}",
+                misses[round].driver,
+                hits[round].total()
+            );
         }
         let (compile, store) = (least(&misses, |t| t.driver), least(&misses, |t| t.store));
         let (hit, own) = (least(&hits, Timings::total), least(&hits, |t| t.lookup));
-        println!("{device}, driver {}, best of {ROUNDS}:", device.driver_version);
-        println!("  source build  {compile:.2?} (the first took {:.2?})", misses[0].driver);
+        println!("best of {ROUNDS}:");
+        println!("  source build  {compile:.2?}");
         println!("  saving it     {store:.2?}");
         println!("  hit           {hit:.2?}, {:.1}x quicker", compile.div_duration_f64(hit));
         println!(

@@ -30,8 +30,9 @@ struct Attempt {
     suspect: bool,
     started: Instant,
     hang_limit: Duration,
-    marker: PathBuf,
-    _lock: File,
+    label: String,
+    /// The locked file and its path.
+    marker: Option<(File, PathBuf)>,
 }
 
 /// What is set up, and where that is recorded.
@@ -80,21 +81,13 @@ impl Subject {
             attempt.holders.push(thread);
             return Ok(thread);
         }
-        // Locked before it gets its name, so that nobody sees it unlocked.
-        let mut file = self.folder.temporary(self.key)?;
-        file.write_all(&Entry { label, ..Entry::default() }.encode(self.key))?;
-        file.as_file().try_lock()?;
-        let (_lock, marker) = self.folder.mark(file)?;
         let (subject, holders, started) = (self.clone(), vec![thread], Instant::now());
-        state.attempts.push(Attempt {
-            subject,
-            holders,
-            suspect,
-            started,
-            hang_limit,
-            marker,
-            _lock,
-        });
+        let mut attempt =
+            Attempt { subject, holders, suspect, started, hang_limit, label, marker: None };
+        if !ctrl_c_would_kill() {
+            attempt.mark()?;
+        }
+        state.attempts.push(attempt);
         Ok(thread)
     }
 
@@ -107,14 +100,30 @@ impl Subject {
             holders.swap_remove(holder);
         }
         if holders.is_empty() {
-            let attempt = state.attempts.swap_remove(index);
-            self.crashes().iter().chain([&attempt.marker]).for_each(|path| forget(path));
+            state.attempts.swap_remove(index).unmark();
+            self.crashes().iter().for_each(|marker| forget(marker));
             ATTEMPT_ENDED.notify_all();
         }
     }
 }
 
 impl Attempt {
+    fn mark(&mut self) -> io::Result<()> {
+        let Subject { folder, key } = &self.subject;
+        let mut file = folder.temporary(*key)?;
+        file.write_all(&Entry { label: self.label.clone(), ..Entry::default() }.encode(*key))?;
+        // Locked before it gets its name, so that nobody sees it unlocked.
+        file.as_file().try_lock()?;
+        self.marker = Some(folder.mark(file)?);
+        Ok(())
+    }
+
+    fn unmark(&mut self) {
+        if let Some((_lock, path)) = self.marker.take() {
+            forget(&path);
+        }
+    }
+
     fn is_hung(&self) -> bool {
         self.started.elapsed() >= self.hang_limit
     }
@@ -132,8 +141,35 @@ pub fn exiting() {
 fn excuse(eligible: impl Fn(&Attempt) -> bool) {
     let mut state = state();
     state.exiting = true;
-    let excused = state.attempts.iter().filter(|attempt| !attempt.is_hung() && eligible(attempt));
-    excused.for_each(|attempt| forget(&attempt.marker));
+    for attempt in &mut state.attempts {
+        if !attempt.is_hung() && eligible(attempt) {
+            attempt.unmark();
+        } else if attempt.marker.is_none() {
+            // Nobody is left to tell of a failure.
+            let _ = attempt.mark();
+        }
+    }
+}
+
+/// Whether the process has a terminal and no Ctrl-C handler. Its sudden death then proves nothing.
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn ctrl_c_would_kill() -> bool {
+    // Asked once, before discovery: drivers built on LLVM add a handler that only dies tidily.
+    static UNHANDLED: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    // SAFETY: zeros are a valid `sigaction`, and without a new action the call only reads.
+    let unhandled = || unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGINT, std::ptr::null(), &mut action) == 0
+            && action.sa_sigaction == libc::SIG_DFL
+    };
+    *UNHANDLED.get_or_init(unhandled) && File::open("/dev/tty").is_ok()
+}
+
+/// Windows does not tell whether there is a handler.
+#[cfg(not(unix))]
+fn ctrl_c_would_kill() -> bool {
+    false
 }
 
 #[allow(unsafe_code)]

@@ -59,8 +59,9 @@ impl Cache {
     /// run; guards nest, and threads and processes may hold them at once.
     ///
     /// Dying with the guard held counts against the device, unless [`exiting`](crate::exiting) was
-    /// called. Dropping it, even after an error, clears the count. A device that has crashed is set
-    /// up alone, so this may wait for other threads' guards, up to the hang limit.
+    /// called or an unhandled Ctrl-C may be the cause. Dropping it, even after an error, clears the
+    /// count. A device that has crashed is set up alone, so this may wait for other threads'
+    /// guards, up to the hang limit.
     pub fn guard(&self, device: &Device) -> SetupGuard {
         self.begin(setup_key(device), label(device), self.hang_limit)
     }

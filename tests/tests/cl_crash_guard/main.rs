@@ -1,6 +1,9 @@
 //! What the crash guard counts, and what it does not.
 
+#[path = "../cl_support/mod.rs"]
 mod cl_support;
+#[cfg(unix)]
+mod terminal;
 
 use std::process::{Command, ExitCode};
 use std::time::Duration;
@@ -51,7 +54,10 @@ fn main() -> ExitCode {
             std::process::abort();
         }),
     ];
-    harness::run(sandboxed.into_iter().chain(helpers))
+    let all = sandboxed.into_iter().chain(helpers);
+    #[cfg(unix)]
+    let all = all.chain(terminal::tests(gpus()));
+    harness::run(all)
 }
 
 fn choose(cache: &Cache) -> Vec<Device> {
