@@ -27,9 +27,7 @@ impl Backend {
         ivs: &[u8],
         layers: usize,
     ) -> Result<(), BatchError> {
-        piece_count(pieces, ivs)?;
-        decode::<Pool>(self, pieces.as_chunks_mut().0, ivs.as_chunks().0, layers);
-        Ok(())
+        decode::<Pool>(self, pieces, ivs, layers)
     }
 
     /// [`verify_batch`](crate::verify_batch) on this back end.
@@ -158,8 +156,8 @@ impl Encoding<'_> {
         );
         // Decoding is hundreds of times cheaper than encoding, and needs no saved copy.
         match done {
-            (true, false) => decode::<T>(self.backend, left, &ivs[..middle], self.layers),
-            (false, true) => decode::<T>(self.backend, right, &ivs[middle..], self.layers),
+            (true, false) => decode_pieces::<T>(self.backend, left, &ivs[..middle], self.layers),
+            (false, true) => decode_pieces::<T>(self.backend, right, &ivs[middle..], self.layers),
             _ => {}
         }
         done == (true, true)
@@ -168,10 +166,16 @@ impl Encoding<'_> {
 
 pub(crate) fn decode<T: Threads>(
     backend: Backend,
-    pieces: &mut [Piece],
-    ivs: &[Block],
+    pieces: &mut [u8],
+    ivs: &[u8],
     layers: usize,
-) {
+) -> Result<(), BatchError> {
+    piece_count(pieces, ivs)?;
+    decode_pieces::<T>(backend, pieces.as_chunks_mut().0, ivs.as_chunks().0, layers);
+    Ok(())
+}
+
+fn decode_pieces<T: Threads>(backend: Backend, pieces: &mut [Piece], ivs: &[Block], layers: usize) {
     if is_one_task(pieces.len(), layers) {
         for (piece, iv) in pieces.iter_mut().zip(ivs) {
             backend.decode_piece(piece, iv, layers);
@@ -181,8 +185,8 @@ pub(crate) fn decode<T: Threads>(
     let middle = pieces.len() / 2;
     let (left, right) = pieces.split_at_mut(middle);
     T::join(
-        || decode::<T>(backend, left, &ivs[..middle], layers),
-        || decode::<T>(backend, right, &ivs[middle..], layers),
+        || decode_pieces::<T>(backend, left, &ivs[..middle], layers),
+        || decode_pieces::<T>(backend, right, &ivs[middle..], layers),
     );
 }
 

@@ -15,7 +15,7 @@ const CACHE_LINE: usize = 64;
 /// Vectors that are decoded together.
 const RUN: usize = 4;
 
-/// Encodes up to `N * F::LANES` pieces side by side. If any has no encoding, all are left as they
+/// Encodes 1 to `N * F::LANES` pieces side by side. If any has no encoding, all are left as they
 /// were and the error is the lowest such piece.
 #[inline(always)]
 pub(crate) fn encode<F: Field, const N: usize>(

@@ -1,7 +1,7 @@
 //! Calls that stay on the caller's thread.
 
 use crate::batch::{self, OneThread};
-use crate::shape::{pair_count, piece_count};
+use crate::shape::pair_count;
 use crate::{Backend, BatchError, DecodeError, EncodeError, Piece, VerifyError};
 
 impl Backend {
@@ -40,9 +40,7 @@ impl Backend {
         ivs: &[u8],
         layers: usize,
     ) -> Result<(), BatchError> {
-        piece_count(pieces, ivs)?;
-        batch::decode::<OneThread>(self, pieces.as_chunks_mut().0, ivs.as_chunks().0, layers);
-        Ok(())
+        batch::decode::<OneThread>(self, pieces, ivs, layers)
     }
 
     /// [`verify_batch`](crate::verify_batch) on the calling thread.
