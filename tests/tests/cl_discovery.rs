@@ -22,6 +22,8 @@ fn main() -> ExitCode {
         Setup::pocl_twins().plan(plan)
     };
     let two_vendors = || Setup::pocl_and_oclgrind().warm();
+    let small = Setup::pocl().env("POCL_MEMORY_LIMIT", "1").env("POCL_MAX_WORK_GROUP_SIZE", "32");
+    let old_amd = Disguise::device(1).opencl_version("OpenCL 1.0");
     let isolated = tests![isolated:
         a_missing_driver_says_what_to_install: Setup::no_platform(),
         a_driver_without_devices_says_so: Setup::pocl().env("POCL_DEVICES", "none"),
@@ -33,10 +35,12 @@ fn main() -> ExitCode {
         a_failing_platform_hides_no_other: two_vendors().faults(),
         a_hanging_platform_hides_no_other: two_vendors().faults(),
         facts_are_read: twins(nvidia, amd),
-        limits_are_the_drivers: Setup::pocl().env("POCL_MEMORY_LIMIT", "1").env("POCL_MAX_WORK_GROUP_SIZE", "32"),
-        unusable_devices_are_skipped_by_name: twins(|d| d.name("Old").opencl_version("OpenCL 1.1 Mesa"), |d| d.answer(0x1027, [0; 4])),
+        limits_are_the_drivers: small,
+        unusable_devices_are_skipped_by_name: Setup::pocl()
+            .env("POCL_DEVICES", "basic basic basic")
+            .plan(unusable()),
         the_vendors_driver_is_preferred: two_vendors().plan(mesa_and_amd()),
-        mesa_is_the_fallback: two_vendors().plan(mesa_and_amd().disguise(Disguise::device(1).opencl_version("OpenCL 1.0"))),
+        mesa_is_the_fallback: two_vendors().plan(mesa_and_amd().disguise(old_amd)),
     ];
     let identities = [
         ("twins_stay_two", Setup::pocl_twins(), 2),
@@ -209,10 +213,22 @@ fn limits_are_the_drivers() {
     assert!(device.version >= Version::MINIMUM && !device.driver_version.is_empty());
 }
 
+fn unusable() -> Plan {
+    const AVAILABLE: u32 = 0x1027;
+    const COMPILER_AVAILABLE: u32 = 0x1028;
+    Plan::default()
+        .disguise(Disguise::device(0).name("Old").opencl_version("OpenCL 1.1 Mesa"))
+        .disguise(Disguise::device(1).answer(AVAILABLE, [0; 4]))
+        .disguise(Disguise::device(2).answer(COMPILER_AVAILABLE, [0; 4]))
+}
+
 fn unusable_devices_are_skipped_by_name() {
     let error = discover().unwrap().require_device().unwrap_err();
     assert!(matches!(error, Error::AllFiltered { .. }));
-    assert_mentions(error, &["Old on", "OpenCL 1.1 Mesa", "1.2 is needed", "unavailable"]);
+    assert_mentions(
+        error,
+        &["Old on", "OpenCL 1.1 Mesa", "1.2 is needed", "unavailable", "no compiler"],
+    );
 }
 
 fn assert_cards(cards: usize) {

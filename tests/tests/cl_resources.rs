@@ -26,7 +26,10 @@ fn main() -> ExitCode {
     let portable = on_each_driver.into_iter().flat_map(|(driver, setup)| {
         macro_rules! named {
             ($($function:ident),*) => {
-                [$(Test::isolated(format!("{driver}::{}", stringify!($function)), setup.clone(), $function)),*]
+                [$({
+                    let name = format!("{driver}::{}", stringify!($function));
+                    Test::isolated(name, setup.clone(), $function)
+                }),*]
             };
         }
         named![
@@ -127,7 +130,8 @@ fn launches_are_rounded_to_whole_groups() {
         out[0] = scratch[0]; out[1] = get_local_size(0);
         out[2] = get_global_size(1); out[3] = get_global_id(0); }";
     let source = format!(
-        "kernel void unbound{BODY} kernel __attribute__((reqd_work_group_size(6, 1, 1))) void six{BODY}"
+        "kernel void unbound{BODY}
+        kernel __attribute__((reqd_work_group_size(6, 1, 1))) void six{BODY}"
     );
     let queue = queue();
     let program = Program::from_source(queue.context(), &source, "").unwrap();

@@ -130,7 +130,8 @@ impl Attempt {
 }
 
 /// Tells the crash guard that the process is ending on purpose, so that set-ups in progress do not
-/// count as crashes. One that has outlasted its [hang limit](crate::Cache::hang_limit) still counts.
+/// count as crashes. One that has outlasted its [hang limit](crate::Cache::hang_limit) still
+/// counts.
 ///
 /// Call it on Ctrl-C, from a thread such as the `ctrlc` crate's and not from a raw signal handler.
 /// Returning from `main` needs no call, nor does `std::process::exit` on Unix.

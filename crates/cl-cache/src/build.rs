@@ -89,7 +89,8 @@ impl fmt::Display for Outcome {
 }
 
 impl Cache {
-    /// Loads the program from the cache, or else compiles and saves it, under a [guard](Self::guard).
+    /// Loads the program from the cache, or else compiles and saves it, under a
+    /// [guard](Self::guard).
     ///
     /// `self_test` should run a kernel and compare its result with a known answer. It is called on
     /// every program before that is returned or saved: a second time if a cached one fails. Only

@@ -79,8 +79,8 @@ impl Cache {
         let crashes = subject.crashes().len();
         (crashes >= CRASH_LIMIT).then(|| {
             format!(
-                "its last {crashes} set-ups crashed or hung, so to try it again {other_remedy}clear \
-                 the cache in {}",
+                "its last {crashes} set-ups crashed or hung, so to try it again \
+                 {other_remedy}clear the cache in {}",
                 subject.folder.path().display()
             )
         })

@@ -82,7 +82,9 @@ unsafe extern "system" fn clEnqueueReadBuffer(
 ) -> i32 {
     enqueue("clEnqueueReadBuffer", queue, TRANSFER, event, |struck| {
         let blocking = blocking | u32::from(struck.corrupts());
-        let status = real!(clEnqueueReadBuffer(queue, buffer, blocking, offset, size, host, waits, list, event) -> i32);
+        let status = real!(clEnqueueReadBuffer(
+            queue, buffer, blocking, offset, size, host, waits, list, event) -> i32
+        );
         if status == 0 {
             unsafe { struck.damage(host, size) };
         }
@@ -109,7 +111,9 @@ unsafe extern "system" fn clEnqueueWriteBuffer(
         }
         let copy = unsafe { struck.damaged_copy(host, size) };
         let (host, blocking) = copy.as_ref().map_or((host, blocking), |copy| (copy.as_ptr(), 1));
-        real!(clEnqueueWriteBuffer(queue, buffer, blocking, offset, size, host, waits, list, event) -> i32)
+        real!(clEnqueueWriteBuffer(
+            queue, buffer, blocking, offset, size, host, waits, list, event
+        ) -> i32)
     })
 }
 
@@ -129,7 +133,9 @@ unsafe extern "system" fn clEnqueueMapBuffer(
     let mut host = null_mut();
     let status = enqueue("clEnqueueMapBuffer", queue, MAPPING, event, |struck| {
         let (blocking, mut status) = (blocking | u32::from(struck.corrupts()), 0);
-        host = real!(clEnqueueMapBuffer(queue, buffer, blocking, access, offset, size, waits, list, event, &raw mut status) -> *mut u8);
+        host = real!(clEnqueueMapBuffer(
+            queue, buffer, blocking, access, offset, size, waits, list, event, &raw mut status) -> *mut u8
+        );
         if status == 0 {
             unsafe { struck.damage(host, size) };
         }
@@ -175,14 +181,18 @@ unsafe extern "system" fn clEnqueueNDRangeKernel(
         if !group.is_null() && items() as u64 > state().false_limit(queue, MAX_WORK_GROUP_SIZE) {
             return INVALID_WORK_GROUP_SIZE;
         }
-        real!(clEnqueueNDRangeKernel(queue, kernel, axes, offset, global, group, waits, list, event) -> i32)
+        real!(clEnqueueNDRangeKernel(
+            queue, kernel, axes, offset, global, group, waits, list, event
+        ) -> i32)
     })
 }
 
 macro_rules! commands {
     ($($name:ident($($parameter:ident: $type:ty),*): $traits:ident;)*) => {$(
         #[unsafe(no_mangle)]
-        unsafe extern "system" fn $name(queue: Handle, $($parameter: $type,)* waits: u32, list: Handle, event: *mut Handle) -> i32 {
+        unsafe extern "system" fn $name(
+            queue: Handle, $($parameter: $type,)* waits: u32, list: Handle, event: *mut Handle
+        ) -> i32 {
             let call = |_| real!($name(queue, $($parameter,)* waits, list, event) -> i32);
             enqueue(stringify!($name), queue, $traits, event, call)
         }
@@ -191,6 +201,8 @@ macro_rules! commands {
 
 commands! {
     clEnqueueCopyBuffer(source: Handle, target: Handle, from: usize, to: usize, size: usize): WORK;
-    clEnqueueFillBuffer(buffer: Handle, pattern: Handle, width: usize, offset: usize, size: usize): WORK;
+    clEnqueueFillBuffer(
+        buffer: Handle, pattern: Handle, width: usize, offset: usize, size: usize
+    ): WORK;
     clEnqueueMarkerWithWaitList(): MARKER;
 }

@@ -42,7 +42,11 @@ unsafe extern "system" fn clCreateContext(
     data: Handle,
     status: *mut i32,
 ) -> Handle {
-    let call = |_, status| real!(clCreateContext(properties, count, devices, notify, data, status) -> Handle);
+    let call = |_, status| {
+        real!(clCreateContext(
+            properties, count, devices, notify, data, status) -> Handle
+        )
+    };
     create(
         "clCreateContext",
         unsafe { *devices },
@@ -92,7 +96,9 @@ fn refusal(context: Handle, bytes: u64) -> Option<i32> {
 macro_rules! creators {
     ($($name:ident($($parameter:ident: $type:ty),*) -> $kind:literal;)*) => {$(
         #[unsafe(no_mangle)]
-        unsafe extern "system" fn $name(parent: Handle, $($parameter: $type,)* status: *mut i32) -> Handle {
+        unsafe extern "system" fn $name(
+            parent: Handle, $($parameter: $type,)* status: *mut i32
+        ) -> Handle {
             let call = |_, status| real!($name(parent, $($parameter,)* status) -> Handle);
             create(stringify!($name), parent, named($kind), Traits::default(), status, call)
         }
@@ -102,7 +108,9 @@ macro_rules! creators {
 creators! {
     clCreateCommandQueue(device: Handle, properties: u64) -> "queue";
     clCreateKernel(name: Handle) -> "kernel";
-    clCreateProgramWithBinary(count: u32, devices: Handle, sizes: Handle, binaries: Handle, statuses: Handle) -> "program";
+    clCreateProgramWithBinary(
+        count: u32, devices: Handle, sizes: Handle, binaries: Handle, statuses: Handle
+    ) -> "program";
     clCreateProgramWithSource(count: u32, texts: Handle, sizes: Handle) -> "program";
     clCreateSubBuffer(flags: u64, kind: u32, region: Handle) -> "sub-buffer";
 }

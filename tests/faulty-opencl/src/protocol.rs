@@ -70,7 +70,8 @@ pub struct Plan {
     pub faults: Vec<Fault>,
     /// The disguises; later ones win.
     pub disguises: Vec<Disguise>,
-    /// False answers to `clGetPlatformInfo`: the platform in the real order, the parameter, the text.
+    /// False answers to `clGetPlatformInfo`: the platform in the real order, the parameter, the
+    /// text.
     pub platform_answers: Vec<(usize, u32, String)>,
     /// Whether platforms, and each one's devices, are listed backwards.
     pub reversed: bool,

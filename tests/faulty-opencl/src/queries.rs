@@ -170,8 +170,12 @@ forward! {
     clFlush();
     clGetEventProfilingInfo(parameter: u32, size: usize, value: Handle, size_out: Handle);
     clGetKernelInfo(parameter: u32, size: usize, value: Handle, size_out: Handle);
-    clGetKernelWorkGroupInfo(device: Handle, parameter: u32, size: usize, value: Handle, size_out: Handle);
-    clGetProgramBuildInfo(device: Handle, parameter: u32, size: usize, value: Handle, size_out: Handle);
+    clGetKernelWorkGroupInfo(
+        device: Handle, parameter: u32, size: usize, value: Handle, size_out: Handle
+    );
+    clGetProgramBuildInfo(
+        device: Handle, parameter: u32, size: usize, value: Handle, size_out: Handle
+    );
     clGetProgramInfo(parameter: u32, size: usize, value: Handle, size_out: Handle);
     clSetKernelArg(index: u32, size: usize, value: Handle);
 }

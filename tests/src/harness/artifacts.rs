@@ -8,7 +8,8 @@ use std::sync::{Mutex, PoisonError};
 
 /// The path of a package's binary, such as `binary("sloth-cli", "sloth")`.
 ///
-/// Under Cargo it is built first. Otherwise it must lie beside the test executable, or one folder up.
+/// Under Cargo it is built first. Otherwise it must lie beside the test executable, or one folder
+/// up.
 pub fn binary(package: &str, name: &str) -> PathBuf {
     locate(&["--package", package, "--bin", name], &format!("{name}{EXE_SUFFIX}"))
         .unwrap_or_else(|missing| panic!("{missing}"))

@@ -85,7 +85,8 @@ impl Setup {
         Self { warm: true, ..self }
     }
 
-    /// How long a process may run before it is killed and the test fails. The default is 10 minutes.
+    /// How long a process may run before it is killed and the test fails. The default is 10
+    /// minutes.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
     }

@@ -54,7 +54,8 @@ fn build(cache: &Cache, context: &Context, step: u32) -> Built {
     cache.build(context, SOURCE, &format!("-DSTEP={step}"), adds(step)).unwrap()
 }
 
-/// Without a self-test, so that only the cache's own checks stand between a bad entry and the result.
+/// Without a self-test, so that only the cache's own checks stand between a bad entry and the
+/// result.
 #[track_caller]
 fn assert_builds(context: &Context, source: &str, options: &str, step: u32, outcome: &str) {
     let built =

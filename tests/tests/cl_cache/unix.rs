@@ -19,7 +19,10 @@ pub(crate) fn tests() -> impl Iterator<Item = Test> {
     tests![isolated: the_folder_is_private: pocl()]
         .into_iter()
         .chain(foreign.map(|test| test.only_if(root, "only root can give a file away")))
-        .chain(tests![sandboxed: a_full_disk_fails_no_build: pocl(), a_killed_writer_leaves_no_entry: pocl()])
+        .chain(tests![sandboxed:
+            a_full_disk_fails_no_build: pocl(),
+            a_killed_writer_leaves_no_entry: pocl(),
+        ])
         .chain([
             Test::helper("full disk", || build_with_small_files(libc::SIG_IGN)),
             Test::helper("killed writer", || build_with_small_files(libc::SIG_DFL)),

@@ -36,7 +36,7 @@ pub enum SkipReason {
     #[error("{0}")]
     Failed(Box<Error>),
     /// The version, as the driver gives it, is below [`Version::MINIMUM`].
-    #[error("it offers {0:?} and {minimum} is needed, so update the driver", minimum = Version::MINIMUM)]
+    #[error("it offers {:?} and {} is needed, so update the driver", .0, Version::MINIMUM)]
     TooOld(String),
     /// The driver marks the device as unavailable.
     #[error("its driver marks it as unavailable")]

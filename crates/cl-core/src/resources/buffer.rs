@@ -69,7 +69,8 @@ impl<T: Pod> Buffer<T> {
         Self { handle, _region: region, context: context.clone(), len, element: PhantomData }
     }
 
-    /// The bytes of `count` elements from `first`, checked against this buffer and the queue's context.
+    /// The bytes of `count` elements from `first`, checked against this buffer and the queue's
+    /// context.
     pub(super) fn span(
         &self,
         context: &Context,

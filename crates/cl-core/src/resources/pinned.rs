@@ -219,7 +219,8 @@ impl Pages {
         let lent = || Error::Invalid("the pinned buffer is already lent".to_owned());
         let address =
             ptr::with_exposed_provenance_mut(self.mapping.as_ref().ok_or_else(lent)?.address);
-        // SAFETY: the address is this buffer's mapping, and `&mut self` shows that no slice of it lives.
+        // SAFETY: the address is this buffer's mapping, and `&mut self` shows that no slice of it
+        // lives.
         let event = stream.enqueue("clEnqueueUnmapMemObject", |queue| unsafe {
             cl::enqueue_unmap_mem_object(queue, self.buffer.raw(), address, 0, null())
         })?;

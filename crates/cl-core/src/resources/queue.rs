@@ -86,7 +86,8 @@ impl Queue {
         }
         let [offset, global, group] =
             [&shape.offset, &shape.global, &shape.group].map(|a| a.as_ptr());
-        // SAFETY: the caller's contract; the arrays have three entries and are read during the call.
+        // SAFETY: the caller's contract; the arrays have three entries and are read during the
+        // call.
         self.stream.enqueue("clEnqueueNDRangeKernel", |queue| unsafe {
             cl::enqueue_nd_range_kernel(
                 queue,
@@ -220,7 +221,8 @@ impl Queue {
     }
 
     /// # Safety
-    /// `span` must be within `buffer`, and as many bytes at `host` unchanged until the command ends.
+    /// `span` must be within `buffer`, and as many bytes at `host` unchanged until the command
+    /// ends.
     pub(super) unsafe fn send(
         &self,
         host: *const c_void,
