@@ -11,6 +11,7 @@ mod results;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Result, ensure};
 use cl_core::Selection;
@@ -55,9 +56,15 @@ struct Args {
 struct Bench {
     args: Args,
     incumbent: Option<Incumbent>,
+    /// Whether the running group has given a row.
+    recorded: AtomicBool,
 }
 
 impl Bench {
+    fn new(args: Args, incumbent: Incumbent) -> Self {
+        Self { incumbent: (!args.no_incumbent).then_some(incumbent), args, recorded: false.into() }
+    }
+
     /// Whether the row, or some row of the group, was asked for.
     fn wants(&self, id: &str) -> bool {
         let agrees = |filter: &String| filter.split('/').zip(id.split('/')).all(|(a, b)| a == b);
@@ -70,6 +77,7 @@ impl Bench {
 
     fn record(&self, row: Row) -> Result<()> {
         println!("{:<28} {}", row.id, report::cells(&row).join(" | "));
+        self.recorded.store(true, Relaxed);
         results::merge(&self.args.json, [row])
     }
 
@@ -83,7 +91,11 @@ impl Bench {
         // Time on a GPU is dear, so one failure does not cost the groups after it.
         let mut failed = Vec::new();
         for (name, run) in GROUPS.into_iter().filter(|(name, _)| self.wants(name)) {
-            if let Err(error) = run(self) {
+            let outcome = run(self).and_then(|()| {
+                ensure!(self.recorded.swap(false, Relaxed), "no such row on this machine");
+                Ok(())
+            });
+            if let Err(error) = outcome {
                 eprintln!("{name}: {error:#}");
                 failed.push(name);
             }
@@ -95,9 +107,7 @@ impl Bench {
 
 /// The whole program, given the baseline.
 pub fn main(incumbent: Incumbent) -> ExitCode {
-    let args = Args::parse();
-    let incumbent = (!args.no_incumbent).then_some(incumbent);
-    match (Bench { args, incumbent }).run() {
+    match Bench::new(Args::parse(), incumbent).run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -122,7 +132,7 @@ mod tests {
         let folder = tempfile::tempdir()?;
         let mut args = Args::parse_from(["sloth-bench", "--devices=cpu", "--max-pieces=32", only]);
         args.json = folder.path().join("results.json");
-        let bench = Bench { args, incumbent: Some(incumbent) };
+        let bench = Bench::new(args, incumbent);
         bench.run()?;
         results::load(&bench.args.json)
     }
@@ -133,6 +143,7 @@ mod tests {
         assert_eq!(rows.len(), 1);
         assert_eq!((rows[0].id.as_str(), rows[0].pieces), ("cpu/decode/256/portable", 32));
         assert!(rows[0].ours.runs >= 5 && rows[0].baseline.is_some());
+        assert!(run(HONEST, "cpu/decode/255").unwrap_err().to_string().contains("failed: cpu"));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::process::Command;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 use sloth_cpu::{Backend, PIECE_SIZE};
@@ -55,11 +56,12 @@ pub(super) fn on_defaults(bench: &Bench) -> Result<()> {
 }
 
 /// Runs this program again, so that every thread and driver sees four processors from the start.
-pub(super) fn hold_to_four_cores(_: &Bench) -> Result<()> {
+pub(super) fn hold_to_four_cores(bench: &Bench) -> Result<()> {
     let mut held = Command::new("taskset");
     held.args(["--cpu-list", "0-3"]).arg(env::current_exe()?).arg("--held");
     let status = held.args(env::args_os().skip(1)).status().context("cannot run taskset")?;
     ensure!(status.success(), "the held process ended with {status}");
+    bench.recorded.store(true, Relaxed);
     Ok(())
 }
 
