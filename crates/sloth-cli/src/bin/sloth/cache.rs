@@ -1,0 +1,62 @@
+//! `sloth cache`.
+
+use std::time::UNIX_EPOCH;
+
+use cl_cache::{Cache, Item};
+use indicatif::{DecimalBytes, HumanDuration};
+use serde_json::{Value, json};
+
+use crate::args::CacheAction;
+use crate::console::{Console, counted};
+use crate::failure::{Failure, Result};
+
+pub(crate) fn run(action: CacheAction, console: Console) -> Result<()> {
+    let cache = Cache::default();
+    let Some(folder) = cache.dir() else {
+        let line = "the cache is off: OPENCL_CACHE_DISABLE is set, or there is no home folder";
+        return console.result(&json!({ "folder": null, "items": [] }), &[line.into()]);
+    };
+    let items = match action {
+        CacheAction::List => cache.list().map_err(Failure::cannot("read", folder))?,
+        CacheAction::Clear => cache.clear().map_err(Failure::cannot("clear", folder))?,
+        CacheAction::Retry => cache.forget_crashes().map_err(Failure::cannot("change", folder))?,
+    };
+    let bytes = DecimalBytes(items.iter().map(|item| item.bytes).sum());
+    let total = format!("{} ({bytes})", counted(items.len() as u64, "file"));
+    let lines = match action {
+        CacheAction::List => {
+            let total = format!("{total} in {}", folder.display());
+            items.iter().map(describe).chain([total]).collect()
+        }
+        CacheAction::Clear => vec![format!("removed {total} from {}", folder.display())],
+        CacheAction::Retry if items.is_empty() => vec!["no driver has a crash on record".into()],
+        CacheAction::Retry => {
+            let mut labels: Vec<_> = items.iter().map(label).collect();
+            labels.sort_unstable();
+            labels.dedup();
+            labels.iter().map(|label| format!("{label} will be tried again")).collect()
+        }
+    };
+    let items: Vec<_> = items.iter().map(to_json).collect();
+    console.result(&json!({ "folder": folder.to_string_lossy(), "items": items }), &lines)
+}
+
+fn label(item: &Item) -> &str {
+    item.label.as_deref().unwrap_or("(unreadable)")
+}
+
+fn describe(item: &Item) -> String {
+    let age = format!("{} ago", HumanDuration(item.last_used.elapsed().unwrap_or_default()));
+    let bytes = DecimalBytes(item.bytes).to_string();
+    format!("{:<10} {bytes:>10}  {age:<15} {}", item.kind, label(item))
+}
+
+fn to_json(item: &Item) -> Value {
+    json!({
+        "path": item.path.to_string_lossy(),
+        "kind": item.kind.to_string(),
+        "label": item.label,
+        "bytes": item.bytes,
+        "last_used": item.last_used.duration_since(UNIX_EPOCH).ok().map(|time| time.as_secs()),
+    })
+}

@@ -1,0 +1,94 @@
+//! The library's encoder, set up from the options, and its report in words.
+
+use cl_core::Selection;
+use serde_json::{Value, json};
+use sloth_cli::{EncodeError, Writer};
+use sloth_cpu::PIECE_SIZE;
+use sloth_gpu::{OpenCLEncodeError, OpenClBatch, OpenClEncoder, WorkerReport};
+
+use crate::args::Hardware;
+use crate::console::{self, Console, counted};
+use crate::failure::{Failure, Result};
+
+/// Bytes times layers below which the CPU finishes before a driver would have started.
+const HINT_FROM: u64 = 256 << 20;
+/// The calls that are in flight at once count as one batch.
+const HINT_LIMIT: u64 = 2 * Writer::MAX_CALL_BYTES as u64;
+
+pub(crate) struct Engine {
+    pub(crate) encoder: OpenClEncoder,
+    layers: usize,
+}
+
+/// Who did the work.
+pub(crate) struct Usage {
+    pub(crate) names: String,
+    pub(crate) json: Value,
+    pub(crate) no_gpu: Option<String>,
+}
+
+impl Engine {
+    /// `size` is the bytes to encode, where that is known.
+    pub(crate) fn new(
+        hardware: &Hardware,
+        devices: &Selection,
+        layers: u32,
+        size: Option<u64>,
+    ) -> Result<Self> {
+        let mut builder = OpenClEncoder::builder()
+            .devices(devices.clone())
+            .threads(hardware.threads())
+            .cpu_backend(hardware.backend());
+        if let Some(size) = size.filter(|size| size.saturating_mul(layers.into()) >= HINT_FROM) {
+            let size = (size.min(HINT_LIMIT) as usize).next_multiple_of(PIECE_SIZE);
+            builder = builder.batch(OpenClBatch { size, layers: layers as usize });
+        }
+        Ok(Self { encoder: builder.build().map_err(Failure::device)?, layers: layers as usize })
+    }
+
+    pub(crate) fn encode(
+        &self,
+        pieces: &mut [u8],
+        ivs: &[u8],
+    ) -> std::result::Result<(), EncodeError> {
+        self.encoder.encode(pieces, ivs, self.layers).map_err(|error| match error {
+            OpenCLEncodeError::DataBiggerThanPrime { piece } => EncodeError::Unencodable { piece },
+            other => EncodeError::Other(other.to_string()),
+        })
+    }
+
+    /// Also tells the user of any device that misbehaved: its owner will want to know.
+    pub(crate) fn report(&self, console: Console) -> Usage {
+        let report = self.encoder.report();
+        for worker in &report.workers {
+            let (name, rate) = (&worker.name, console::rate(worker.bytes_per_second()));
+            console.detail(format_args!("{name}: {} at {rate}", counted(worker.pieces, "piece")));
+            if let Some(why) = &worker.dropped {
+                console.warn(format_args!("{name} was dropped: {why}"));
+            } else if worker.retried > 0 {
+                let pieces = counted(worker.retried, "piece");
+                console.warn(format_args!("{name} failed on {pieces}, which were encoded again"));
+            }
+        }
+        if let Some(why) = &report.no_gpu {
+            console.detail(format_args!("no GPU was used: {why}"));
+        }
+        let used = report.workers.iter().filter(|worker| worker.pieces > 0);
+        Usage {
+            names: used.map(|worker| &*worker.name).collect::<Vec<_>>().join(" + "),
+            json: report.workers.iter().map(to_json).collect(),
+            no_gpu: report.no_gpu,
+        }
+    }
+}
+
+fn to_json(worker: &WorkerReport) -> Value {
+    json!({
+        "name": worker.name,
+        "number": worker.device,
+        "pieces": worker.pieces,
+        "bytes_per_second": worker.bytes_per_second(),
+        "retried": worker.retried,
+        "dropped": worker.dropped,
+    })
+}

@@ -1,0 +1,158 @@
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Three full groups and ten and a bit pieces, in `in` and `plot`.
+fn plotted() -> (Dir, Vec<u8>, Vec<u8>) {
+    let (dir, input) = Dir::with_input(3 * MIB + 10 * PIECE + 1);
+    dir.run("encode in plot --iv KEY").ok();
+    let plot = dir.read("plot");
+    (dir, input, plot)
+}
+
+fn offset(piece: usize) -> usize {
+    (piece + piece / 256 + 1) * PIECE
+}
+
+fn range(kind: &str, start: usize, end: usize) -> Value {
+    json!({ "kind": kind, "start": start, "end": end })
+}
+
+/// Requires `verify` to list just this damage, and `decode` to fail, from a file and a pipe.
+#[track_caller]
+fn expect_damage(dir: &Dir, plot: &[u8], damage: &[Value]) {
+    dir.write("bad", plot);
+    for (name, piped) in [("bad", &[][..]), ("-", plot)] {
+        let run = dir.pipe(&format!("verify {name} --json"), piped).fails(3, "failed the check");
+        assert_eq!(run.json()["damage"], json!(damage), "{name}");
+        dir.pipe(&format!("decode {name} out"), piped).fails(3, "sloth verify");
+        let streamed = dir.pipe(&format!("decode {name} -"), piped).fails(3, "sloth verify");
+        assert!(dir.read("in").starts_with(&streamed.0.stdout), "wrong bytes reached the pipe");
+    }
+    assert_eq!(dir.names(), ["bad", "in", "plot"]);
+}
+
+#[test]
+fn flipped_bits_are_located_and_the_rest_is_rescued() {
+    let (dir, input, mut plot) = plotted();
+    for piece in [255, 256, 400, 778] {
+        plot[offset(piece) + 4000] ^= 1;
+    }
+    let damage =
+        [range("checksum", 255, 257), range("checksum", 400, 401), range("checksum", 778, 779)];
+    expect_damage(&dir, &plot, &damage);
+    let listed = dir.run("verify bad --quiet").fails(3, "4 bad pieces").stdout();
+    assert_eq!(listed.lines().next(), Some("pieces 255..257 fail their checksums"));
+    assert!(dir.run("decode bad - --pieces 257..400").bytes() == input[257 * PIECE..400 * PIECE]);
+    dir.run("decode bad - --pieces 257..401").fails(3, "pieces 400..401");
+}
+
+#[test]
+fn a_damaged_header_costs_only_its_group() {
+    let (dir, input, mut plot) = plotted();
+    plot[GROUP + 20] ^= 1;
+    expect_damage(&dir, &plot, &[range("header", 256, 512)]);
+    plot[..PIECE].fill(0);
+    dir.write("bad", &plot);
+    assert_eq!(dir.run("verify bad --json").json()["damage"], json!([range("header", 0, 512)]));
+    assert!(dir.run("decode bad - --pieces 512..").bytes() == input[2 * MIB..]);
+}
+
+#[test]
+fn cuts_are_found_and_whole_pieces_before_them_are_rescued() {
+    let (dir, input, plot) = plotted();
+    let cuts = [
+        (plot.len() - 1, 778),
+        (offset(778), 778),
+        (3 * GROUP, 768),
+        (2 * GROUP + 9, 512),
+        (offset(3), 3),
+    ];
+    for (size, piece) in cuts {
+        expect_damage(&dir, &plot[..size], &[json!({ "kind": "cut", "start": piece })]);
+        assert!(
+            dir.run(&format!("decode bad - --pieces ..{piece}")).bytes() == input[..piece * PIECE]
+        );
+        dir.run("decode bad - --pieces 1..").fails(3, "cut short");
+        assert!(dir.run("info bad").fails(3, "cut short").stdout().contains(KEY));
+    }
+}
+
+#[test]
+fn the_empty_last_group_is_needed_and_checked() {
+    let (dir, _) = Dir::with_input(MIB);
+    dir.run("encode in plot").ok();
+    let mut plot = dir.read("plot");
+    expect_damage(&dir, &plot[..GROUP], &[json!({ "kind": "cut", "start": 256 })]);
+    plot[GROUP + 100] ^= 1;
+    expect_damage(&dir, &plot, &[range("header", 256, 256)]);
+}
+
+#[test]
+fn trailing_bytes_are_refused() {
+    let (dir, _, plot) = plotted();
+    for extra in [&[0][..], &[0; PIECE], &plot] {
+        expect_damage(&dir, &[&plot, extra].concat(), &[json!({ "kind": "trailing-bytes" })]);
+    }
+}
+
+#[test]
+fn reordered_pieces_and_groups_are_refused() {
+    let (dir, _, plot) = plotted();
+    let swapped = |at: usize, size: usize| {
+        let mut plot = plot.clone();
+        plot[at..][..2 * size].rotate_left(size);
+        plot
+    };
+    expect_damage(&dir, &swapped(offset(7), PIECE), &[range("checksum", 7, 9)]);
+    expect_damage(&dir, &swapped(0, GROUP), &[range("misplaced", 0, 512)]);
+    expect_damage(&dir, &swapped(GROUP, GROUP), &[range("misplaced", 256, 768)]);
+}
+
+#[test]
+fn the_tail_of_another_plot_is_refused_even_under_the_same_key() {
+    let (dir, _, plot) = plotted();
+    for (options, end) in [("--iv KEY", 768), ("", 779)] {
+        let other =
+            dir.pipe(&format!("encode - - {options}"), &random(3 * MIB + 10 * PIECE + 2)).bytes();
+        expect_damage(
+            &dir,
+            &[&plot[..2 * GROUP], &other[2 * GROUP..]].concat(),
+            &[range("misplaced", 512, end)],
+        );
+    }
+}
+
+#[test]
+fn a_file_that_is_no_plot_is_refused() {
+    for length in [0, 5, PIECE, 2 * MIB] {
+        let (dir, _) = Dir::with_input(length);
+        for command in ["decode in out", "verify in", "info in"] {
+            dir.run(command).fails(3, "in is not a Sloth plot");
+        }
+        assert_eq!(dir.names(), ["in"]);
+    }
+}
+
+#[test]
+fn verify_names_where_the_original_differs() {
+    let (dir, mut input, _) = plotted();
+    let damage = |original: &[u8]| {
+        dir.write("other", original);
+        let from_file = dir.run("verify plot other --json").fails(3, "failed the check").json();
+        assert_eq!(
+            dir.pipe("verify plot - --json", original).json()["damage"],
+            from_file["damage"]
+        );
+        from_file["damage"].clone()
+    };
+    assert_eq!(damage(&[&input[..], &[0]].concat()), json!([{ "kind": "longer-original" }]));
+    assert_eq!(damage(&input[..input.len() - 1]), json!([range("shorter-original", 778, 779)]));
+    assert_eq!(damage(&input[..MIB + 1]), json!([range("shorter-original", 256, 779)]));
+    for piece in [0, 1, 30, 778] {
+        input[piece * PIECE] ^= 1;
+    }
+    let expected =
+        [range("mismatch", 0, 2), range("mismatch", 30, 31), range("mismatch", 778, 779)];
+    assert_eq!(damage(&input), json!(expected));
+}

@@ -1,0 +1,15 @@
+//! The `sloth` command as a user runs it, with OpenCL switched off.
+
+mod damage;
+#[cfg(unix)]
+mod files;
+mod format;
+mod messages;
+mod options;
+mod raw;
+#[cfg(unix)]
+mod resume;
+mod round_trip;
+mod support;
+#[cfg(unix)]
+mod terminal;

@@ -1,0 +1,5 @@
+//! The plot reader and writer, in process.
+
+mod reader;
+mod support;
+mod writer;
