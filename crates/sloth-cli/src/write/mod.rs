@@ -11,7 +11,7 @@ use std::num::NonZeroUsize;
 use std::panic::resume_unwind;
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sloth_cpu::{Backend, PIECE_SIZE};
 
@@ -83,6 +83,7 @@ impl Writer<'_> {
         let layers = self.scheme.parameters().layers;
         let mut pace = Pace::new(layers, self.threads.get(), self.backend.lanes(), self.latency);
         let mut next_piece = framer.bytes / PIECE_SIZE as u64;
+        let started = Instant::now();
         // Either side ends the other by dropping its end of a channel.
         thread::scope(|scope| {
             let (send_call, calls) = mpsc::channel();
@@ -91,7 +92,7 @@ impl Writer<'_> {
                 for spent in iter::repeat_with(|| None).take(WINDOWS).chain(spent.iter().map(Some))
                 {
                     let spent = spent.map(|(window, lap)| {
-                        pace.observe(&lap);
+                        pace.observe(lap);
                         window
                     });
                     let window = Window::read(self, &pace, next_piece, spent)?;
@@ -107,7 +108,7 @@ impl Writer<'_> {
                 let window = call.join().unwrap_or_else(|panic| resume_unwind(panic))?;
                 framer.write(self.scheme, self.output, window.run())?;
                 (self.written)(framer.bytes)?;
-                let lap = window.lap();
+                let lap = window.lap(started.elapsed());
                 // The reader has gone once the input has ended.
                 let _ = send_spent.send((window, lap));
             }

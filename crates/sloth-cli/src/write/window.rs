@@ -25,8 +25,6 @@ pub(super) struct Window {
     pub(super) is_last: bool,
     ivs: Vec<u8>,
     checksums: Vec<u64>,
-    paced_pieces: usize,
-    started: Instant,
     encoding: Duration,
 }
 
@@ -38,7 +36,6 @@ impl Window {
         first_piece: u64,
         spent: Option<Self>,
     ) -> Result<Self, Error> {
-        let started = Instant::now();
         let size = pace.window(first_piece) * PIECE_SIZE;
         let memory = spent.map(|window| window.memory).filter(|memory| memory.len() >= size);
         let mut memory = memory.map_or_else(|| allocate(size), Ok)?;
@@ -58,8 +55,6 @@ impl Window {
             is_last,
             ivs: ivs?,
             checksums: Vec::new(),
-            paced_pieces: pace.pieces(),
-            started,
             encoding: Duration::ZERO,
         })
     }
@@ -85,8 +80,8 @@ impl Window {
         Run { pieces, checksums: &self.checksums, length: self.length, is_last: self.is_last }
     }
 
-    pub(super) fn lap(&self) -> Lap {
-        Lap { pieces: self.paced_pieces, encoding: self.encoding, trip: self.started.elapsed() }
+    pub(super) fn lap(&self, written: Duration) -> Lap {
+        Lap { pieces: self.length / PIECE_SIZE, encoding: self.encoding, written }
     }
 }
 

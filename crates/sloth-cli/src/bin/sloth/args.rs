@@ -9,6 +9,7 @@ use cl_core::Selection;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, ValueHint};
+use sloth_cli::{Reader, Scheme, Source};
 use sloth_cpu::{Backend, IV_SIZE};
 
 use crate::failure::{Failure, Result, Status};
@@ -243,6 +244,11 @@ impl Hardware {
 
     pub(crate) fn backend(&self) -> Backend {
         self.cpu_backend.unwrap_or_else(Backend::best)
+    }
+
+    /// A pass over a whole plot on these threads.
+    pub(crate) fn reader<'a>(&self, plot: &'a Source, scheme: &'a Scheme) -> Reader<'a> {
+        Reader { threads: self.threads(), backend: self.backend(), ..Reader::new(plot, scheme) }
     }
 
     /// How a summary names the CPU.

@@ -38,10 +38,8 @@ pub(crate) fn run(args: &args::Decode, console: Console) -> Result<()> {
 
     let reader = Reader {
         pieces: args.pieces.clone(),
-        threads: args.hardware.threads(),
-        backend: args.hardware.backend(),
         progress: &|bytes| bar.set_position(bytes),
-        ..Reader::new(&source, &scheme)
+        ..args.hardware.reader(&source, &scheme)
     };
     let decode = || {
         let bytes = reader.decode(&output.sink()?).map_err(explain)?;

@@ -20,6 +20,11 @@ use crate::{args, exit};
 
 pub(crate) fn run(args: &args::Encode, console: Console) -> Result<()> {
     let started = Instant::now();
+    if let Some(threads) = args.hardware.threads {
+        // The pool that reads, hashes and writes large windows.
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads.get());
+        pool.build_global().map_err(std::io::Error::other)?;
+    }
     let indices = args.plot.open_indices(&[&args.input])?;
     let input = Input::open(&args.input)?;
     let source = input.source()?;

@@ -1,5 +1,9 @@
 //! The library's encoder, set up from the options, and its report in words.
 
+use std::num::NonZeroUsize;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use cl_core::Selection;
 use serde_json::{Value, json};
 use sloth_cli::{EncodeError, Writer};
@@ -18,6 +22,9 @@ const HINT_LIMIT: u64 = 2 * Writer::MAX_CALL_BYTES as u64;
 pub(crate) struct Engine {
     pub(crate) encoder: OpenClEncoder,
     layers: usize,
+    /// One lock for each call that may run at once; empty for no limit.
+    turns: Vec<Mutex<()>>,
+    calls: AtomicUsize,
 }
 
 /// Who did the work.
@@ -35,15 +42,21 @@ impl Engine {
         layers: u32,
         size: Option<u64>,
     ) -> Result<Self> {
-        let mut builder = OpenClEncoder::builder()
-            .devices(devices.clone())
-            .threads(hardware.threads())
-            .cpu_backend(hardware.backend());
+        let mut builder =
+            OpenClEncoder::builder().devices(devices.clone()).cpu_backend(hardware.backend());
+        let mut turns = Vec::new();
+        if let Some(threads) = hardware.threads {
+            // Each call computes on its own thread too, so calls come out of the allowance.
+            turns.resize_with((threads.get() / 4).clamp(1, 3), Mutex::default);
+            builder =
+                builder.threads(NonZeroUsize::MIN.saturating_add(threads.get() - turns.len()));
+        }
         if let Some(size) = size.filter(|size| size.saturating_mul(layers.into()) >= HINT_FROM) {
             let size = (size.min(HINT_LIMIT) as usize).next_multiple_of(PIECE_SIZE);
             builder = builder.batch(OpenClBatch { size, layers: layers as usize });
         }
-        Ok(Self { encoder: builder.build().map_err(Failure::device)?, layers: layers as usize })
+        let encoder = builder.build().map_err(Failure::device)?;
+        Ok(Self { encoder, layers: layers as usize, turns, calls: AtomicUsize::new(0) })
     }
 
     pub(crate) fn encode(
@@ -51,6 +64,8 @@ impl Engine {
         pieces: &mut [u8],
         ivs: &[u8],
     ) -> std::result::Result<(), EncodeError> {
+        let turn = self.calls.fetch_add(1, Relaxed).checked_rem(self.turns.len());
+        let _turn = turn.map(|turn| self.turns[turn].lock());
         self.encoder.encode(pieces, ivs, self.layers).map_err(|error| match error {
             OpenCLEncodeError::DataBiggerThanPrime { piece } => EncodeError::Unencodable { piece },
             other => EncodeError::Other(other.to_string()),
@@ -65,9 +80,11 @@ impl Engine {
             console.detail(format_args!("{name}: {} at {rate}", counted(worker.pieces, "piece")));
             if let Some(why) = &worker.dropped {
                 console.warn(format_args!("{name} was dropped: {why}"));
-            } else if worker.retried > 0 {
+            } else if let Some(fault) = worker.last_fault.as_ref().filter(|_| worker.retried > 0) {
                 let pieces = counted(worker.retried, "piece");
-                console.warn(format_args!("{name} failed on {pieces}, which were encoded again"));
+                console.warn(format_args!(
+                    "{name} failed on {pieces}, which were done again: {fault}"
+                ));
             }
         }
         if let Some(why) = &report.no_gpu {

@@ -37,10 +37,8 @@ pub(crate) fn run(args: &args::Verify, console: Console) -> Result<()> {
     exit::on_interrupt(move || shown.finish_and_clear());
     let reader = Reader {
         pieces: args.pieces.clone(),
-        threads: args.hardware.threads(),
-        backend: args.hardware.backend(),
         progress: &|bytes| bar.set_position(bytes),
-        ..Reader::new(&source, &scheme)
+        ..args.hardware.reader(&source, &scheme)
     };
     let outcome = reader.verify(original.as_ref());
     bar.finish_and_clear();
