@@ -33,8 +33,8 @@ pub(super) fn run(bench: &Bench) -> Result<()> {
         small(&Files::new(bench, 256)?, &devices)?;
     }
     if bench.wants("files/cpu") {
-        // A second or more on any number of cores.
-        on_the_cpu(&Files::new(bench, rayon::current_num_threads() * GIB / 8)?)?;
+        // About a second on any number of cores.
+        on_the_cpu(&Files::new(bench, rayon::current_num_threads() * GIB / 16)?)?;
     }
     if bench.wants("files/large") {
         large(&Files::new(bench, 16 * GIB)?, &devices)?;
@@ -53,7 +53,7 @@ fn small(files: &Files, devices: &str) -> Result<()> {
 fn on_the_cpu(files: &Files) -> Result<()> {
     let input = Input::new(files.pieces);
     let library = |data: &mut [u8], ivs: &[u8]| Ok(sloth_cpu::encode_batch(data, ivs, 1)?);
-    let both = Effort::rounds(1).race(vec![
+    let both = Effort::rounds(3).race(vec![
         Box::new(|| files.encode_and_verify("cpu")),
         Box::new(|| input.encode(files.pieces, 1, library)),
     ])?;
