@@ -139,6 +139,8 @@ fn crashed_driver(sandbox: &Sandbox) {
     }
     assert_eq!(json(sandbox, "devices")["devices"][0]["default"], false);
     assert!(run(sandbox, "devices").contains("sloth cache retry"));
+    let warned = run(sandbox, "encode - stream");
+    assert!(warned.contains("Test Card") && warned.contains("sloth cache retry"), "{warned}");
     assert!(run(sandbox, "cache list").contains("crash"));
     assert!(run(sandbox, "cache retry").contains("Test Card"));
     assert_eq!(json(sandbox, "devices")["devices"][0]["default"], true);

@@ -44,7 +44,7 @@ pub(super) struct Lap {
 impl Pace {
     pub(super) fn new(layers: u32, threads: usize, lanes: usize, longest_trip: Duration) -> Self {
         let bytes = SLOWEST_RATE * threads as f64 / f64::from(layers) * longest_trip.as_secs_f64();
-        let fewest = (lanes * threads.div_ceil(2)).min(MAX_WINDOW_BYTES / PIECE_SIZE);
+        let fewest = (lanes * threads.div_ceil(WINDOWS)).min(MAX_WINDOW_BYTES / PIECE_SIZE);
         Self {
             pieces: ((bytes as usize / WINDOWS).min(FIRST_WINDOW_BYTES) / PIECE_SIZE).max(fewest),
             fewest,

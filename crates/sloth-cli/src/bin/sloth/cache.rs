@@ -2,7 +2,7 @@
 
 use std::time::UNIX_EPOCH;
 
-use cl_cache::{Cache, Item};
+use cl_cache::{Cache, Item, ItemKind};
 use indicatif::{DecimalBytes, HumanDuration};
 use serde_json::{Value, json};
 
@@ -39,6 +39,22 @@ pub(crate) fn run(action: CacheAction, console: Console) -> Result<()> {
     };
     let items: Vec<_> = items.iter().map(to_json).collect();
     console.result(&json!({ "folder": folder.to_string_lossy(), "items": items }), &lines)
+}
+
+/// Names the drivers that automatic selection will pass over. This loads none of them.
+pub(crate) fn warn_of_crashed_drivers(console: Console) {
+    // Cache trouble is no reason to stop an encode.
+    let items = Cache::default().list().unwrap_or_default();
+    let crashes = items.iter().filter(|item| item.kind == ItemKind::Crash);
+    let mut labels: Vec<_> = crashes.filter_map(|item| item.label.as_deref()).collect();
+    labels.sort_unstable();
+    for crashes in labels.chunk_by(|a, b| a == b) {
+        if let [driver, _, ..] = crashes {
+            console.warn(format_args!(
+                "{driver} is left out after repeated crashes; `sloth cache retry` tries it again"
+            ));
+        }
+    }
 }
 
 fn label(item: &Item) -> &str {

@@ -10,13 +10,13 @@ use sloth_cli::{Error, Scheme, Writer};
 use sloth_cpu::PIECE_SIZE;
 
 use crate::console::{self, Console};
-use crate::engine::Engine;
+use crate::engine::{self, Engine};
 use crate::failure::{Failure, Result, Status};
 use crate::input::Input;
 use crate::output::Output;
 use crate::plot::{self, Share};
 use crate::resume::{Plan, Unfinished, WINDOW_LATENCY};
-use crate::{args, exit};
+use crate::{args, cache, exit};
 
 pub(crate) fn run(args: &args::Encode, console: Console) -> Result<()> {
     let started = Instant::now();
@@ -49,8 +49,16 @@ pub(crate) fn run(args: &args::Encode, console: Console) -> Result<()> {
         let plan = Plan::new(args, &inputs, staged)?;
         let scheme = args.plot.scheme(plan.job.base_iv, indices.as_ref(), share.as_ref())?;
         let remaining = source.size().map(|size| size.saturating_sub(plan.skipped()));
-        let engine =
-            Engine::new(&args.hardware, &args.hardware.devices, plan.job.layers, remaining)?;
+        let (devices, layers) = (&args.hardware.devices, plan.job.layers);
+        let engine = Engine::new(&args.hardware, devices, layers, remaining)?;
+        let may_want_a_gpu = remaining.is_none_or(|size| engine::is_large(size, layers));
+        if may_want_a_gpu
+            && devices.uses_opencl()
+            && !devices.names_devices()
+            && !cl_core::switch_is_set("OPENCL_DISABLE")
+        {
+            cache::warn_of_crashed_drivers(console);
+        }
         let unfinished = staged.map(|staged| Unfinished::start(staged, &plan, args)).transpose()?;
         // Dropping the engine would wait for a driver that is still starting.
         Ok((plan, scheme, ManuallyDrop::new(engine), unfinished))

@@ -22,7 +22,7 @@ const HINT_LIMIT: u64 = 2 * Writer::MAX_CALL_BYTES as u64;
 pub(crate) struct Engine {
     pub(crate) encoder: OpenClEncoder,
     layers: usize,
-    /// One lock for each call that may run at once; empty for no limit.
+    /// One lock for each call that may run at once.
     turns: Vec<Mutex<()>>,
     calls: AtomicUsize,
 }
@@ -42,20 +42,17 @@ impl Engine {
         layers: u32,
         size: Option<u64>,
     ) -> Result<Self> {
-        let mut builder =
-            OpenClEncoder::builder().devices(devices.clone()).cpu_backend(hardware.backend());
-        let mut turns = Vec::new();
-        if let Some(threads) = hardware.threads {
-            // Each call computes on its own thread too, so calls come out of the allowance.
-            turns.resize_with((threads.get() / 4).clamp(1, 3), Mutex::default);
-            builder =
-                builder.threads(NonZeroUsize::MIN.saturating_add(threads.get() - turns.len()));
-        }
-        if let Some(size) = size.filter(|size| size.saturating_mul(layers.into()) >= HINT_FROM) {
+        let (calls, threads) = share_out(hardware);
+        let mut builder = OpenClEncoder::builder()
+            .devices(devices.clone())
+            .threads(threads)
+            .cpu_backend(hardware.backend());
+        if let Some(size) = size.filter(|&size| is_large(size, layers)) {
             let size = (size.min(HINT_LIMIT) as usize).next_multiple_of(PIECE_SIZE);
             builder = builder.batch(OpenClBatch { size, layers: layers as usize });
         }
         let encoder = builder.build().map_err(Failure::device)?;
+        let turns = (0..calls).map(|_| Mutex::default()).collect();
         Ok(Self { encoder, layers: layers as usize, turns, calls: AtomicUsize::new(0) })
     }
 
@@ -64,8 +61,7 @@ impl Engine {
         pieces: &mut [u8],
         ivs: &[u8],
     ) -> std::result::Result<(), EncodeError> {
-        let turn = self.calls.fetch_add(1, Relaxed).checked_rem(self.turns.len());
-        let _turn = turn.map(|turn| self.turns[turn].lock());
+        let _turn = self.turns[self.calls.fetch_add(1, Relaxed) % self.turns.len()].lock();
         self.encoder.encode(pieces, ivs, self.layers).map_err(|error| match error {
             OpenCLEncodeError::DataBiggerThanPrime { piece } => EncodeError::Unencodable { piece },
             other => EncodeError::Other(other.to_string()),
@@ -99,6 +95,23 @@ impl Engine {
     }
 }
 
+/// Whether a job is worth starting a GPU for.
+pub(crate) fn is_large(size: u64, layers: u32) -> bool {
+    size.saturating_mul(layers.into()) >= HINT_FROM
+}
+
+/// How many calls may run at once, and the encoder's threads. Each call computes on its own
+/// thread too, so more calls than cores would only leave more work unfinished at a crash.
+fn share_out(hardware: &Hardware) -> (usize, NonZeroUsize) {
+    let threads = hardware.threads();
+    if hardware.threads.is_none() {
+        return (threads.get(), threads);
+    }
+    // A cap is kept to strictly: the calls come out of it.
+    let calls = (threads.get() / 4).clamp(1, 3);
+    (calls, NonZeroUsize::MIN.saturating_add(threads.get() - calls))
+}
+
 fn to_json(worker: &WorkerReport) -> Value {
     json!({
         "name": worker.name,
@@ -108,4 +121,18 @@ fn to_json(worker: &WorkerReport) -> Value {
         "retried": worker.retried,
         "dropped": worker.dropped,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn concurrent_calls_stay_within_the_thread_cap() {
+        for cap in 1..40 {
+            let hardware = Hardware { threads: NonZeroUsize::new(cap), ..Hardware::default() };
+            let (calls, threads) = share_out(&hardware);
+            assert_eq!(calls + threads.get() - 1, cap);
+        }
+    }
 }
