@@ -1,6 +1,6 @@
 // A 256-bit block, and the arithmetic modulo p = 2^256 - 189 that runs only once a root.
 //
-// A field file follows this one and supplies the arithmetic that runs 266 times a root:
+// A field file follows this one and supplies the arithmetic that runs 265 times a root:
 //
 //     TEAM                              the work-items that share a piece
 //     Residue                           its own form of an integer modulo p

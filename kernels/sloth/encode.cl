@@ -2,25 +2,37 @@
 
 #define BLOCKS 128
 
-// What a step of the chain multiplies by: the power as the step found it, x, or the last factor.
-enum { BY_SELF, BY_X, BY_SAME };
+// Shifts the exponent left and adds that of `factor`.
+INLINE Residue extend(Residue power, uint bits, Residue factor) {
+    return multiply(square_times(power, bits), factor);
+}
 
-// (p + 1) / 4 is 248 ones followed by 010001. A step squares so many times and then multiplies;
-// the run of ones grows 1, 2, 4, 5, 10, 15, 30, 31, 62, 124, 248.
-#define STEPS 12
+// What a step multiplies by: the power as the step found it, eight ones, or the last factor.
+enum { BY_SELF, BY_EIGHT_ONES, BY_SAME };
+
+// Each step's shift in bytes, and its factor. They take a run of ones from 1 byte through 2, 4, 5,
+// 10, 15 and 30 to 31. Written out, they would overflow the instruction cache.
+#define STEPS 7
 __constant uint CHAIN[STEPS][2] = {
-    {1, BY_SELF}, {2, BY_SELF},  {1, BY_X},     {5, BY_SELF},   {5, BY_SAME}, {15, BY_SELF},
-    {1, BY_X},    {31, BY_SELF}, {62, BY_SELF}, {124, BY_SELF}, {2, BY_X},    {4, BY_X},
+    {1, BY_SELF}, {2, BY_SELF},  {1, BY_EIGHT_ONES}, {5, BY_SELF},
+    {5, BY_SAME}, {15, BY_SELF}, {1, BY_EIGHT_ONES},
 };
 
+// (p + 1) / 4 is 248 ones followed by 010001, which is 17: 253 squarings and 11 multiplications.
 INLINE Block encode_block(Block block) {
-    Residue x = to_residue(block), power = x, factor = x;
+    Residue x = to_residue(block);
+    Residue x17 = extend(x, 4, x);
+    Residue x51 = extend(x17, 1, x17);
+    Residue eight_ones = extend(x51, 2, x51);
+    Residue power = eight_ones, factor = eight_ones;
     ROLLED for (int step = 0; step < STEPS; step++) {
-        uint squarings = CHAIN[step][0], by = CHAIN[step][1];
+        uint bytes = CHAIN[step][0], by = CHAIN[step][1];
         if (by != BY_SAME)
-            factor = by == BY_X ? x : power;
-        power = multiply(square_times(power, squarings), factor);
+            factor = by == BY_SELF ? power : eight_ones;
+        power = extend(power, 8 * bytes, factor);
     }
+    power = extend(power, 6, x17);
+
     Block root = canonical(to_block(power));
     bool is_odd = root.word[0] & 1;
     bool is_square = equal(canonical(to_block(square_times(power, 1))), block);

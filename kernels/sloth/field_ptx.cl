@@ -111,8 +111,8 @@ INLINE Block folded_square(Block a, uint *excess) {
 // Folds the excess into the two low words, and counts in `lost` a carry out of them: one time in
 // 2^49 on random data.
 INLINE Block fold_low(Block a, uint excess, uint *lost) {
-    __asm__("mad.lo.cc.u32 %0,%3,189,%0; madc.hi.cc.u32 %1,%3,189,%1; addc.u32 %2,%2,0;"
-        : "+r"(a.word[0]), "+r"(a.word[1]), "+r"(*lost) : "r"(excess));
+    __asm__("add.cc.u32 %0,%0,%3; addc.cc.u32 %1,%1,0; addc.u32 %2,%2,0;"
+        : "+r"(a.word[0]), "+r"(a.word[1]), "+r"(*lost) : "r"(excess * FOLD));
     return a;
 }
 // clang-format on

@@ -1,6 +1,6 @@
 // The field spread over a team of work-items, for NVIDIA: one limb each, exchanged by shuffles.
 //
-// A piece takes less than half as long as with one work-item, at a fifth of the throughput, so
+// A piece takes little over half as long as with one work-item, at a sixth of the throughput, so
 // this field serves batches that are too small to fill the card.
 
 // Three members of a team only mirror the first three, so that two teams make a warp.

@@ -37,7 +37,7 @@ pub(crate) struct Abilities {
     /// Steps that may run at once.
     pub(crate) queues: usize,
     pub(crate) largest_chunk: usize,
-    /// One or more.
+    /// The one with the best throughput, and then any with less latency.
     pub(crate) kernels: Vec<KernelTraits>,
 }
 

@@ -37,7 +37,7 @@ pub(super) fn bulk_variants(device: &Device) -> Vec<Variant> {
 
 /// A program for small batches, if the device has one.
 pub(super) fn quick_variant(device: &Device) -> Option<Variant> {
-    let variant = Variant { program: sloth::TEAM, team: sloth::TEAM_SIZE, width_per_unit: 16 };
+    let variant = Variant { program: sloth::TEAM, team: sloth::TEAM_SIZE, width_per_unit: 17 };
     speaks_ptx(device).then_some(variant)
 }
 

@@ -7,6 +7,8 @@ use super::{Place, Schedule, Task, TaskKind, job_mut};
 
 /// Seconds of lateness that are put down to the host's own scheduling.
 const JITTER: f64 = 0.002;
+/// The same while a device's thread is held up by an allocation.
+const PINNING: f64 = 0.05;
 
 impl Schedule {
     /// The most urgent task, of any job or `only` of one. Keeping devices fed comes first.
@@ -20,8 +22,9 @@ impl Schedule {
             if only.is_some_and(|id| id != job.id) || job.pending.len() == 0 {
                 continue;
             }
-            let Some(plan) = self.plan_pending(now, job) else { continue };
-            if self.lend_chunk(now, index, &plan) {
+            let Some(mut plan) = self.plan_pending(now, job) else { continue };
+            if self.lend_chunk(now, index, &mut plan) {
+                while self.lend_chunk(now, index, &mut plan) {}
                 self.mark_served(index);
                 return self.slot_task(now, only, true);
             }
@@ -56,7 +59,7 @@ impl Schedule {
             .filter(|&(index, device)| device.is_usable() && may_use(index))
             .map(|(index, device)| DeviceOffer {
                 device: index,
-                paces: &device.paces,
+                paces: device.usable_paces(),
                 backlog: device.backlog(now),
             })
             .collect();
@@ -66,16 +69,18 @@ impl Schedule {
     }
 
     /// Gives a chunk to the device with room that is furthest behind with its share.
-    fn lend_chunk(&mut self, now: f64, job: usize, plan: &Plan) -> bool {
+    fn lend_chunk(&mut self, now: f64, job: usize, plan: &mut Plan) -> bool {
         let job = &mut self.jobs[job];
-        let rooms = plan.devices.iter().filter_map(|&share| {
+        let rooms = plan.devices.iter_mut().filter(|share| share.pieces > 0).filter_map(|share| {
             let device = &mut self.devices[share.device];
-            Some((device.backlog(now), share, device.room_for(job.id, share)?))
+            let room = device.room_for(job.id, *share)?;
+            Some((device.backlog(now), share, room))
         });
         let Some((backlog, share, (slot, most))) = rooms.min_by(|a, b| a.0.total_cmp(&b.0)) else {
             return false;
         };
         let Some(pieces) = job.lend(most) else { return false };
+        share.pieces -= pieces.len();
         let device = &mut self.devices[share.device];
         let (pace, layers) = (device.paces[share.kernel], job.layers);
         let alone = layers as f64 * pace.latency.max(pieces.len() as f64 / pace.rate);
@@ -89,6 +94,7 @@ impl Schedule {
             layers,
             layers_done: 0,
             kernel: share.kernel,
+            lent: now,
             due: now + backlog + alone,
         });
         self.has_news = true;
@@ -135,7 +141,8 @@ impl Schedule {
     fn encode_task(&mut self, now: f64, index: usize, share: usize) -> Option<Task> {
         let job = &mut self.jobs[index];
         let (id, layers) = (job.id, job.layers);
-        if !self.host.has_free_encoder(self.devices.iter().any(|device| device.pieces_of(id) > 0)) {
+        // Threads that all encode would keep a device's thread from its launch for a time slice.
+        if self.devices.iter().any(|device| device.is_about_to_start(now, id)) {
             return None;
         }
         let pieces = job.lend(self.host.encode_size(share))?;
@@ -165,7 +172,8 @@ impl Schedule {
             let held = self.devices[device].slots.iter().filter_map(Slot::recallable);
             held.filter(|chunk| chunk.job == job.id)
         };
-        let late = chunks().map(|chunk| now - chunk.due).fold(0.0, f64::max) - JITTER;
+        let grace = if self.devices[device].is_allocating() { PINNING } else { JITTER };
+        let late = chunks().map(|chunk| now - chunk.due).fold(0.0, f64::max) - grace;
         let pieces = chunks().map(|chunk| chunk.pieces.len()).sum();
         job.pending.len() == 0
             && late > 0.0

@@ -17,6 +17,8 @@ const CHUNK_SECONDS: f64 = 0.025;
 /// No step starts while the running ones hold this many seconds of work in a layer, or four
 /// latencies. Display watchdogs allow two seconds.
 const RUNNING_SECONDS: f64 = 0.2;
+/// Filling and launching a chunk should take no longer than this.
+const START_SECONDS: f64 = 0.001;
 /// Smaller chunks cost more in calls than they gain in overlap.
 const SMALLEST_SPLIT: usize = 256;
 
@@ -70,10 +72,26 @@ impl Device {
 
     /// Whether it has neither been retired nor got all the staging that it wants.
     pub(super) fn is_preparing(&self) -> bool {
-        let is_allocating = |slot: &Slot| matches!(slot.stage, Stage::Allocating { .. });
-        let has_staging =
-            self.slot_to_allocate().is_none() && !self.slots.iter().any(is_allocating);
-        !self.is_retired() && (self.slots.is_empty() || !has_staging)
+        let lacks_staging = self.slot_to_allocate().is_some() || self.is_allocating();
+        !self.is_retired() && (self.slots.is_empty() || lacks_staging)
+    }
+
+    pub(super) fn is_allocating(&self) -> bool {
+        self.slots.iter().any(|slot| matches!(slot.stage, Stage::Allocating { .. }))
+    }
+
+    /// Whether a chunk that the job has only just lent is on its way to a free queue.
+    pub(super) fn is_about_to_start(&self, now: f64, job: JobId) -> bool {
+        let is_new = |chunk: &Chunk| chunk.job == job && now < chunk.lent + START_SECONDS;
+        let mut unstarted =
+            self.slots.iter().filter(|slot| matches!(slot.stage, Stage::Filling(_) | Stage::Ready));
+        self.running().count() < self.queues
+            && unstarted.any(|slot| slot.chunk.as_ref().is_some_and(is_new))
+    }
+
+    /// Beside the first kernel, which has the best throughput, the others lose their low latency.
+    pub(super) fn usable_paces(&self) -> &[Pace] {
+        if self.chunks().any(|chunk| chunk.kernel == 0) { &self.paces[..1] } else { &self.paces }
     }
 
     pub(super) fn is_usable(&self) -> bool {
@@ -176,7 +194,8 @@ impl Device {
         }
         let Some(index) = self.slot_to_launch() else {
             let (slot, pieces) = (self.slot_to_allocate()?, self.wanted.1);
-            self.slots[slot] = Slot { stage: Stage::Allocating { pieces }, ..Slot::default() };
+            self.slots[slot] =
+                Slot { stage: Stage::Allocating { pieces, since: now }, ..Slot::default() };
             self.window.spoilt |= !self.is_idle();
             return Some(Order::Allocate { slot, pieces });
         };

@@ -50,16 +50,6 @@ impl Host {
         work * self.encode_cost.0 / self.threads as f64
     }
 
-    /// Threads that may encode. While devices work, a core is left to the threads that feed them,
-    /// which would otherwise wait out a time slice whenever they woke.
-    fn encoders(&self, devices_work: bool) -> usize {
-        self.threads - usize::from(devices_work && self.threads > 4)
-    }
-
-    pub(super) fn has_free_encoder(&self, devices_work: bool) -> bool {
-        !devices_work || self.running < self.encoders(true)
-    }
-
     /// What one of `jobs` can expect, while devices hold `device_pieces` of it.
     pub(super) fn offer(
         &self,
@@ -73,7 +63,7 @@ impl Host {
         let per_device_piece = self.check_cost.0 * (layers as f64 + 1.0);
         let running = (self.ends - now * self.running as f64).max(0.0);
         self.encodes.then_some(HostOffer {
-            threads: self.encoders(device_pieces > 0) as f64 / jobs as f64,
+            threads: self.threads as f64 / jobs as f64,
             per_piece,
             per_task: per_piece * self.lanes as f64,
             per_device_piece,

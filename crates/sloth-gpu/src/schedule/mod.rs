@@ -170,7 +170,10 @@ impl Schedule {
     }
 
     pub(crate) fn next_order(&mut self, device: usize, now: f64) -> Option<Order> {
-        self.devices[device].next_order(now)
+        let order = self.devices[device].next_order(now);
+        // The CPU may have been holding back for this launch.
+        self.has_news |= order.is_some() && self.jobs.iter().any(|job| job.pending.len() > 0);
+        order
     }
 
     pub(crate) fn take_news(&mut self) -> bool {

@@ -92,8 +92,12 @@ impl Schedule {
         let device = &mut self.devices[index];
         let slot = &mut device.slots[slot];
         match (std::mem::take(&mut slot.stage), result) {
-            (Stage::Allocating { pieces }, Ok(())) => slot.capacity = pieces,
-            (Stage::Allocating { pieces }, Err(fault)) => device.record_fault(fault, pieces),
+            (Stage::Allocating { pieces, since }, Ok(())) => {
+                slot.capacity = pieces;
+                let chunks = device.slots.iter_mut().filter_map(|slot| slot.chunk.as_mut());
+                chunks.for_each(|chunk| chunk.due += now - since);
+            }
+            (Stage::Allocating { pieces, .. }, Err(fault)) => device.record_fault(fault, pieces),
             (Stage::Running { step, since }, Ok(())) => {
                 if let Some(chunk) = &mut slot.chunk {
                     chunk.layers_done = step.layers.end;

@@ -4,6 +4,12 @@ use super::pace::Pace;
 
 /// Enough to find the horizon to a part in 65,536.
 const BISECTIONS: usize = 16;
+/// Copying in, polling and checking add about a quarter to a kernel's latency.
+const ROUND_TRIP: f64 = 1.25;
+/// A device with under this fraction of the largest share gains a call little and can delay it
+/// much. It gets only what it would finish if it were this many times slower than expected.
+const MINOR_DIVISOR: usize = 8;
+const MINOR_CAUTION: f64 = 4.0;
 
 /// The CPU's part of the picture. Times are seconds for the job's number of layers.
 #[derive(Clone, Copy, Debug)]
@@ -57,7 +63,9 @@ impl DeviceOffer<'_> {
     /// The most that it can finish by `horizon`, on its best kernel for that.
     fn capacity(&self, horizon: f64, layers: f64) -> Share {
         let shares = self.paces.iter().enumerate().map(|(kernel, pace)| {
-            let seconds = if horizon < pace.latency * layers { 0.0 } else { horizon };
+            // A chunk that joins others shares the device with them for a while.
+            let soonest = ROUND_TRIP * pace.latency * layers + self.backlog / 2.0;
+            let seconds = if horizon < soonest { 0.0 } else { horizon };
             let pieces = ((seconds - self.backlog) * pace.rate / layers) as usize;
             Share { device: self.device, kernel, pieces }
         });
@@ -95,14 +103,23 @@ pub(super) fn plan(
         *(if suffices(middle) { &mut horizon } else { &mut too_soon }) = middle;
     }
 
-    let host = capacities(horizon).0.min(pieces);
-    let mut devices: Vec<_> = shares(horizon).collect();
+    let on_host = capacities(horizon).0;
+    if on_host >= pieces {
+        return Some(Plan { horizon, host: pieces, devices: Vec::new() });
+    }
+    let largest = shares(horizon).map(|share| share.pieces).fold(on_host, usize::max);
+    let cautious = devices.iter().zip(shares(horizon)).map(|(offer, share)| {
+        let is_minor = share.pieces < largest / MINOR_DIVISOR;
+        if is_minor { offer.capacity(horizon / MINOR_CAUTION, layers as f64) } else { share }
+    });
+    let mut devices: Vec<_> = cautious.collect();
     devices.sort_by_key(|share| std::cmp::Reverse(share.pieces));
-    let mut left = pieces - host;
+    // Devices go first: where their latency sets the horizon, help from the CPU gains nothing.
+    let mut left = pieces;
     devices.retain_mut(|share| {
         share.pieces = share.pieces.min(left);
         left -= share.pieces;
         share.pieces > 0
     });
-    Some(Plan { horizon, host, devices })
+    Some(Plan { horizon, host: on_host.min(left), devices })
 }

@@ -24,6 +24,7 @@ pub(super) enum Stage {
     Free,
     Allocating {
         pieces: usize,
+        since: f64,
     },
     Filling(Tasks),
     Ready,
@@ -69,6 +70,7 @@ pub(super) struct Chunk {
     pub(super) layers: usize,
     pub(super) layers_done: usize,
     pub(super) kernel: usize,
+    pub(super) lent: f64,
     /// When the plan expected it back.
     pub(super) due: f64,
 }
