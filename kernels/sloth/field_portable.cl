@@ -10,6 +10,8 @@
 #define TOP_BITS (256 - (LIMBS - 1) * LIMB_BITS)
 // 2^(LIMBS * LIMB_BITS) mod p.
 #define WRAP (FOLD << (LIMB_BITS - TOP_BITS))
+// The same for the upper word of a column, which starts three bits into the next limb.
+#define WRAP_UPPER (WRAP << (32 - LIMB_BITS))
 
 // Limb 0 is below 2^29 + 2^19, limbs 1 to 7 are below 2^29, and limb 8 is below 2^24.
 typedef struct {
@@ -49,24 +51,21 @@ INLINE ulong add_column(ulong sum, Residue a, Residue b, bool is_square, int k) 
 }
 
 INLINE Residue product(Residue a, Residue b, bool is_square) {
-    // Columns 8 to 16 are cut at 32 bits, which needs no mask. None holds more than seven
-    // products of two full limbs, so each is below 2^61 and its carry fits a word.
-    uint high[LIMBS + 1], carry = 0;
+    // Columns 8 to 16 are cut into words, which needs no masks, shifts or carries.
+    ulong high[LIMBS];
     UNROLLED for (int k = 0; k < LIMBS; k++) {
-        ulong column = add_column(carry, a, b, is_square, LIMBS - 1 + k);
-        high[k] = (uint)column;
-        carry = (uint)(column >> 32) << (32 - LIMB_BITS);
+        high[k] = add_column(0, a, b, is_square, LIMBS - 1 + k);
     }
-    high[LIMBS] = carry; // Below 2^20.
 
     Residue r;
-    ulong sum = 0;
+    ulong sum = 0; // Below 2^62.
     UNROLLED for (int k = 0; k < LIMBS - 1; k++) {
-        sum = add_column(sum + (ulong)high[k + 1] * WRAP, a, b, is_square, k);
+        sum += (ulong)(uint)high[k + 1] * WRAP + (high[k] >> 32) * WRAP_UPPER;
+        sum = add_column(sum, a, b, is_square, k);
         r.limb[k] = (uint)sum & LIMB_MASK;
         sum >>= LIMB_BITS;
     }
-    sum += (ulong)high[LIMBS] * WRAP + high[0]; // Below 2^35.
+    sum += (uint)high[0] + (high[LIMBS - 1] >> 32) * WRAP_UPPER; // Below 2^35.
     r.limb[LIMBS - 1] = (uint)sum & ((1u << TOP_BITS) - 1);
     r.limb[0] += (uint)(sum >> TOP_BITS) * FOLD;
     return r;

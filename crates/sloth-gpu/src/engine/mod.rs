@@ -143,10 +143,13 @@ impl Shared {
         let outcome = unsafe { memory::perform(self.backend, &task, batch, staging) };
         let mut state = self.lock();
         state.schedule.finish_task(self.now(), task, outcome);
-        drop(state);
-        // A device's thread that woke on this core would otherwise wait out a time slice.
-        thread::yield_now();
-        (self.lock(), true)
+        if state.schedule.is_any_device_busy() {
+            drop(state);
+            // A device's thread that woke on this core would otherwise wait out a time slice.
+            thread::yield_now();
+            state = self.lock();
+        }
+        (state, true)
     }
 
     /// Runs `search` on a thread of its own, since loading drivers is slow. It gives the reason if

@@ -201,6 +201,10 @@ impl Schedule {
         self.devices.iter().any(Device::is_preparing)
     }
 
+    pub(crate) fn is_any_device_busy(&self) -> bool {
+        self.devices.iter().any(|device| device.chunks().next().is_some())
+    }
+
     /// The shortest time in which the device can finish a step.
     pub(crate) fn latency(&self, device: usize) -> f64 {
         self.devices[device].paces.iter().map(|pace| pace.latency).fold(f64::MAX, f64::min)
