@@ -85,12 +85,17 @@ INLINE Residue multiply(Residue a, Residue b) {
 INLINE Residue square_times(Residue a, uint times) {
     // Half of this column's number, modulo LIMBS.
     uint centre = own_limb() * (LIMBS + 1) / 2 % LIMBS;
-    ROLLED for (; times != 0; times--) {
-        uint middle = from_limb(a, centre);
-        ulong column = (ulong)(middle * weight(centre, centre)) * middle;
+#pragma unroll 4
+    for (; times != 0; times--) {
+        // The factors that need a weight are fetched first, to be ready when the others arrive.
+        uint above[LIMBS / 2 + 1];
+        UNROLLED for (uint distance = 0; distance <= LIMBS / 2; distance++) {
+            above[distance] = from_limb(a, (centre + distance) % LIMBS);
+        }
+        ulong column = (ulong)(above[0] * weight(centre, centre)) * above[0];
         UNROLLED for (uint distance = 1; distance <= LIMBS / 2; distance++) {
             uint i = (centre + distance) % LIMBS, j = (centre + LIMBS - distance) % LIMBS;
-            column += (ulong)(from_limb(a, i) * (2 * weight(i, j))) * from_limb(a, j);
+            column += (ulong)(above[distance] * (2 * weight(i, j))) * from_limb(a, j);
         }
         a = carry_columns(column);
     }
