@@ -34,7 +34,7 @@ pub(crate) trait Worker {
 pub(crate) struct Abilities {
     /// Two or more.
     pub(crate) slots: usize,
-    /// Steps that may run at once.
+    /// Steps that may run at once; two or more.
     pub(crate) queues: usize,
     pub(crate) largest_chunk: usize,
     /// The one with the best throughput, and then any with less latency.

@@ -132,7 +132,8 @@ impl Device {
     pub(super) fn split(&mut self, pieces: usize, kernel: usize) -> usize {
         let Pace { latency, rate, group, .. } = self.paces[kernel];
         let longest = (rate * CHUNK_SECONDS.max(2.0 * latency)) as usize;
-        let size = pieces.div_ceil(self.queues).max(SMALLEST_SPLIT).min(longest).max(1);
+        // One queue is spared for what the CPU may leave over.
+        let size = pieces.div_ceil(self.queues - 1).max(SMALLEST_SPLIT).min(longest).max(1);
         let size = size.next_multiple_of(group).min(self.largest_chunk);
         self.want(pieces.div_ceil(size).min(self.slots.len() - 1), size);
         size
