@@ -42,7 +42,7 @@ pub(crate) fn conda(sh: &Shell, name: &str, specs: &[&str]) -> Result<PathBuf> {
         );
         eprintln!("Installing from conda-forge into {}: {wanted}", prefix.display());
         sh.remove_path(&prefix)?;
-        cmd!(sh, "micromamba create --quiet --yes -c conda-forge -p {prefix} {specs...}").run()?;
+        cmd!(sh, "micromamba create --yes -c conda-forge -p {prefix} {specs...}").run()?;
         sh.write_file(receipt, wanted)?;
     }
     Ok(prefix)
