@@ -51,7 +51,8 @@ INLINE Block to_block(Residue a) {
 // Folds the 512 bits in the even pairs: low half + 189 * high half. The excess is at most 189.
 #define FOLD_AND_END \
     OPEN(c0, c8l, 189) NEXT(c2, c10l, 189) NEXT(c4, c12l, 189) NEXT(c6, c14l, 189) \
-    SCALE(c1, c8h) SCALE(c3, c10h) SCALE(c5, c12h) SCALE(c7, c14h) CARRY(c8) \
+    SCALE(c1, c8h) SCALE(c3, c10h) SCALE(c5, c12h) SCALE(c7, c14h) \
+    "addc.u32 c7h,c7h,0; mov.u32 c8l,0;" \
     MERGE_FIRST(c0, c1, c2) MERGE(c2, c3, c4) MERGE(c4, c5, c6) MERGE(c6, c7, c8) \
     "mov.u32 %0,c0l; mov.u32 %1,c0h; mov.u32 %2,c2l; mov.u32 %3,c2h;" \
     "mov.u32 %4,c4l; mov.u32 %5,c4h; mov.u32 %6,c6l; mov.u32 %7,c6h; mov.u32 %8,c8l; }"
