@@ -6,8 +6,8 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use regex_lite::Regex;
 
-/// Eight 32-bit limbs take 36 products, or 30 with a level of Karatsuba.
-const FEWEST_MULTIPLIES_IN_A_SQUARING: usize = 30;
+/// Eight 32-bit limbs take 36 products, and about 16 a work-item where a team shares them.
+const FEWEST_MULTIPLIES_IN_A_SQUARING: usize = 12;
 
 pub(super) struct Kernel {
     pub(super) name: String,
