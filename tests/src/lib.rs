@@ -3,3 +3,8 @@
 pub mod faults;
 pub mod harness;
 pub mod samples;
+
+/// Runs the examples of the workspace's README.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
