@@ -22,7 +22,7 @@ impl From<cl_core::Error> for Fault {
 pub(crate) struct OpenClWorker {
     slots: Vec<Option<Slot>>,
     idle_queues: Vec<Queue>,
-    /// Pinning waits for its queue, so it has one that never runs a kernel.
+    /// Pinning waits for its queue, so it has one that runs no kernel after the self-tests.
     setup_queue: Queue,
     kernels: Vec<SlothKernel>,
     largest_chunk: usize,
@@ -40,7 +40,7 @@ struct Slot {
 impl OpenClWorker {
     pub(crate) fn open(device: &Device, cache: &Cache, budget: usize) -> Result<Self, Fault> {
         let _guard = cache.guard(device);
-        let setup_queue = Queue::new(&Context::new(device)?)?;
+        let setup_queue = Queue::with_profiling(&Context::new(device)?)?;
         let idle_queues = (0..tuning::QUEUES)
             .map(|_| Queue::new(setup_queue.context()))
             .collect::<Result<_, _>>()?;

@@ -63,8 +63,13 @@ impl SlothKernel {
         let buffer = Buffer::from_slice(queue.context(), &staged)?;
         for layer in 0..layers {
             let start = Instant::now();
-            this.launch(queue, &buffer, buffer.len(), pieces, layer)?.wait(FOR_EVER)?;
-            this.traits.latency = start.elapsed().as_secs_f64().max(1e-6);
+            let event = this.launch(queue, &buffer, buffer.len(), pieces, layer)?;
+            event.wait(FOR_EVER)?;
+            // The host's clock runs on while busy cores keep this thread waiting, so it only bounds
+            // the device's.
+            let waited = start.elapsed();
+            let ran = event.profile().map_or(waited, |profile| profile.duration());
+            this.traits.latency = ran.clamp(waited / 4, waited).as_secs_f64().max(1e-6);
         }
         if queue.read(&buffer, ..expected.len(), FOR_EVER)? != expected {
             return Err(Fault::new(format!("{name} gave a wrong answer in its self-test")));

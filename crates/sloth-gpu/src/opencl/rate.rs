@@ -1,7 +1,6 @@
 //! The kernel's speed without transfers, for benchmarks.
 
 use std::error::Error;
-use std::time::Instant;
 
 use cl_cache::Cache;
 use cl_core::{Buffer, Context, Device, Queue};
@@ -17,7 +16,7 @@ const CHECKED: usize = 16;
 
 /// Bytes a second of one long launch over pseudo-random pieces in the device's memory.
 pub fn kernel_rate(device: &Device) -> Result<f64, Box<dyn Error + Send + Sync>> {
-    let queue = Queue::new(&Context::new(device)?)?;
+    let queue = Queue::with_profiling(&Context::new(device)?)?;
     let mut kernel = SlothKernel::for_bulk(&queue, &Cache::default())?;
     let room = device.max_allocation.min(device.global_memory / 2) / STAGED_PIECE_SIZE as u64;
     let pieces = (kernel.traits.width * WAVES).min(usize::try_from(room)?).max(CHECKED);
@@ -28,13 +27,9 @@ pub fn kernel_rate(device: &Device) -> Result<f64, Box<dyn Error + Send + Sync>>
     let ivs = sloth_cpu::iv::for_pieces(&[0xc3; IV_SIZE], 0..pieces as u64);
     queue.write(&buffer, pieces * PIECE_SIZE, &ivs)?;
     kernel.launch(&queue, &buffer, buffer.len(), pieces, 0)?.wait(FOR_EVER)?;
-    let start = Instant::now();
     let event = kernel.launch(&queue, &buffer, buffer.len(), pieces, 1)?;
-    // A plain wait would oversleep by up to 3%.
-    while !event.is_complete()? {
-        std::thread::yield_now();
-    }
-    let seconds = start.elapsed().as_secs_f64();
+    event.wait(FOR_EVER)?;
+    let seconds = event.profile()?.duration().as_secs_f64();
 
     let first = pieces - CHECKED;
     let encodings = queue.read(&buffer, first * PIECE_SIZE..pieces * PIECE_SIZE, FOR_EVER)?;

@@ -271,7 +271,8 @@ impl Device {
     }
 
     pub(super) fn current_report(&self) -> WorkerReport {
-        let pieces: usize = self.slots.iter().map(|slot| slot.capacity).sum();
+        let is_freed = self.is_retired() && !self.is_stalled;
+        let pieces = if is_freed { 0 } else { self.slots.iter().map(|slot| slot.capacity).sum() };
         WorkerReport { memory: pieces * STAGED_PIECE_SIZE, ..self.report.clone() }
     }
 }

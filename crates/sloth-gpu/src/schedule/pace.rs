@@ -48,10 +48,16 @@ pub(super) struct Sample {
 
 impl Window {
     pub(super) fn record(&mut self, paces: &mut [Pace], sample: Sample) {
-        let pace = &mut paces[sample.kernel];
         let per_layer = sample.seconds / sample.layers as f64;
         // A launch that did nothing ends at once, so one sample moves the latency only so far.
-        pace.latency = per_layer.clamp(pace.latency / 2.0, pace.latency);
+        let shrink = (per_layer / paces[sample.kernel].latency).clamp(0.5, 1.0);
+        // If this kernel's self-test met a card at its idle clock, so did those not used since.
+        for (kernel, pace) in paces.iter_mut().enumerate() {
+            if kernel == sample.kernel || pace.is_guess {
+                pace.latency *= shrink;
+            }
+        }
+        let pace = &mut paces[sample.kernel];
         self.spoilt |= *self.kernel.get_or_insert(sample.kernel) != sample.kernel;
         self.saturated |= per_layer > SATURATED * pace.latency;
         self.work += (sample.pieces * sample.layers) as f64;

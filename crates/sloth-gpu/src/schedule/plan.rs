@@ -10,6 +10,8 @@ const ROUND_TRIP: f64 = 1.25;
 /// much. It gets only what it would finish if it were this many times slower than expected.
 const MINOR_DIVISOR: usize = 8;
 const MINOR_CAUTION: f64 = 4.0;
+/// The part of the horizon that the CPU can fill without risk: it starts late and its pace varies.
+const SAFE_HOST_TIME: f64 = 0.7;
 
 /// The CPU's part of the picture. Times are seconds for the job's number of layers.
 #[derive(Clone, Copy, Debug)]
@@ -114,12 +116,13 @@ pub(super) fn plan(
     });
     let mut devices: Vec<_> = cautious.collect();
     devices.sort_by_key(|share| std::cmp::Reverse(share.pieces));
-    // Devices go first: where their latency sets the horizon, help from the CPU gains nothing.
-    let mut left = pieces;
+    // Where a latency sets the horizon there is room to spare, and the CPU takes only a safe part.
+    let safe = capacities(horizon * SAFE_HOST_TIME).0.min(on_host);
+    let mut left = pieces - safe;
     devices.retain_mut(|share| {
         share.pieces = share.pieces.min(left);
         left -= share.pieces;
         share.pieces > 0
     });
-    Some(Plan { horizon, host: on_host.min(left), devices })
+    Some(Plan { horizon, host: on_host.min(safe + left), devices })
 }
