@@ -8,10 +8,10 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::{io, iter};
 
 use memmap2::{Advice, MmapOptions, MmapRaw, UncheckedAdvice};
 use rayon::prelude::*;
@@ -20,8 +20,10 @@ use rayon::prelude::*;
 const SEGMENT: u64 = 1 << 30;
 const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
 /// A smaller write comes from a pipeline that one writing core keeps up with.
-const SHARE_FROM: usize = 64 << 20;
+const SHARE_FROM: usize = 48 << 20;
 const SHARE: usize = 1 << 20;
+/// More only spin on the lock of the file's page tree, on cores that the encoder needs.
+const WRITERS: usize = 8;
 /// One thread in `pwrite`, and one ready to follow it.
 const QUEUE: usize = 2;
 
@@ -53,7 +55,9 @@ impl MappedFile {
         if size < SHARE_FROM {
             return shares.try_for_each(write);
         }
-        shares.collect::<Vec<_>>().into_par_iter().try_for_each(write)
+        let shares = Mutex::new(shares);
+        let claim = || shares.lock().unwrap().next();
+        (0..WRITERS).into_par_iter().try_for_each(|_| iter::from_fn(claim).try_for_each(write))
     }
 
     fn write_share(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -124,7 +128,7 @@ mod tests {
 
     #[test]
     fn parts_are_joined_whichever_way_they_go() {
-        let mut bytes = vec![0; 3 * SHARE];
+        let mut bytes = vec![0; SHARE_FROM + 5];
         fastrand::Rng::with_seed(1).fill(&mut bytes);
         for queued in [0, QUEUE] {
             let mapped = MappedFile { queued: queued.into(), ..in_memory() };
