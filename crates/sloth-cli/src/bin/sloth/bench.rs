@@ -14,7 +14,9 @@ use crate::failure::{Failure, Result};
 use crate::{args, exit};
 
 /// 512 MiB, which fills the largest GPUs.
-const MAX_PIECES: usize = 1 << 17;
+const ENCODE_PIECES: usize = 1 << 17;
+/// 128 MiB, which is more than most processors cache.
+const DECODE_PIECES: usize = 1 << 15;
 
 struct Row {
     work: &'static str,
@@ -73,19 +75,25 @@ fn describe(Row { work, name, rate }: &Row) -> String {
 fn encode_rate(args: &args::Bench, selection: &Selection) -> Result<f64> {
     let Engine { encoder, .. } = Engine::new(&args.hardware, selection, 1, None)?;
     encoder.wait_for_devices();
-    measure(args.seconds, |pieces, ivs| encoder.encode(pieces, ivs, 1).map_err(Failure::device))
+    measure(args.seconds, ENCODE_PIECES, |pieces, ivs| {
+        encoder.encode(pieces, ivs, 1).map_err(Failure::device)
+    })
 }
 
 fn decode_rate(args: &args::Bench) -> Result<f64> {
     let pool = ThreadPoolBuilder::new().num_threads(args.hardware.threads().get()).build();
     let (pool, backend) = (pool.map_err(Failure::device)?, args.hardware.backend());
-    measure(args.seconds, |pieces, ivs| {
+    measure(args.seconds, DECODE_PIECES, |pieces, ivs| {
         pool.install(|| backend.decode_batch(pieces, ivs, 1)).map_err(Failure::device)
     })
 }
 
 /// The best rate in bytes a second. The batch grows until a call takes a tenth of the `time`.
-fn measure(time: Duration, work: impl Fn(&mut [u8], &[u8]) -> Result<()>) -> Result<f64> {
+fn measure(
+    time: Duration,
+    most_pieces: usize,
+    work: impl Fn(&mut [u8], &[u8]) -> Result<()>,
+) -> Result<f64> {
     let (mut pieces, mut ivs) = (Vec::new(), Vec::new());
     let (mut count, mut spent, mut best) = (16, Duration::ZERO, 0.0_f64);
     while spent < time {
@@ -99,8 +107,10 @@ fn measure(time: Duration, work: impl Fn(&mut [u8], &[u8]) -> Result<()>) -> Res
         let taken = started.elapsed();
         spent += taken;
         best = best.max(pieces.len() as f64 / taken.as_secs_f64());
-        if taken < time / 10 {
-            count = (count * if taken < time / 40 { 4 } else { 2 }).min(MAX_PIECES);
+        if taken < time / 10 && count < most_pieces {
+            count = (count * if taken < time / 40 { 4 } else { 2 }).min(most_pieces);
+            // Devices need some calls at a size before they show their rate.
+            spent = Duration::ZERO;
         }
     }
     Ok(best)
