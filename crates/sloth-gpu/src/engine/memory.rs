@@ -78,7 +78,7 @@ pub(super) unsafe fn perform(
         }
         TaskKind::Fill(place) => {
             let (staged_pieces, staged_ivs) = staged(place);
-            staged_pieces.copy_from_slice(pieces);
+            super::stream::copy(staged_pieces, pieces);
             staged_ivs.copy_from_slice(ivs);
         }
         TaskKind::Check(place) => {

@@ -5,6 +5,7 @@ mod call;
 mod fakes;
 mod feeder;
 mod memory;
+mod stream;
 
 use std::collections::HashMap;
 use std::io;
