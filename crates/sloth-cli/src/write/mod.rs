@@ -95,7 +95,7 @@ impl Writer<'_> {
                         pace.observe(lap);
                         window
                     });
-                    let window = Window::read(self, &pace, next_piece, spent)?;
+                    let window = Window::read(self, &mut pace, next_piece, spent)?;
                     next_piece = window.end_piece();
                     let is_last = window.is_last;
                     if send_call.send(scope.spawn(|| window.encode(self))).is_err() || is_last {

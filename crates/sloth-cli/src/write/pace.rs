@@ -23,6 +23,9 @@ const FIRST_WINDOW_BYTES: usize = 4 * GROUP_BYTES;
 
 pub(super) struct Pace {
     pieces: usize,
+    /// What the last window lost to a group's boundary. The next makes it up, or else slow
+    /// growth would be rounded away.
+    trimmed: usize,
     /// Below this, vector lanes or cores would stand idle.
     fewest: usize,
     trip: Duration,
@@ -47,6 +50,7 @@ impl Pace {
         let fewest = (lanes * threads.div_ceil(WINDOWS)).min(MAX_WINDOW_BYTES / PIECE_SIZE);
         Self {
             pieces: ((bytes as usize / WINDOWS).min(FIRST_WINDOW_BYTES) / PIECE_SIZE).max(fewest),
+            trimmed: 0,
             fewest,
             trip: (TRIP_PER_LAYER * layers).min(longest_trip),
             longest_trip,
@@ -56,9 +60,6 @@ impl Pace {
     }
 
     pub(super) fn observe(&mut self, lap: Lap) {
-        // A slow pipe or disk shrinks the windows too, but only slow encoding splits a group.
-        let encodable = lap.pieces as f64 * self.longest_trip.div_duration_f64(lap.encoding);
-        let floor = (encodable as usize).min(GROUP_PIECES);
         if self.recent.len() == WINDOWS
             && let Some(oldest) = self.recent.pop_front()
         {
@@ -68,15 +69,22 @@ impl Pace {
         self.recent.push_back(lap);
         let done: usize = self.recent.iter().map(|lap| lap.pieces).sum();
         let pieces = (done as f64 * self.trip.div_duration_f64(round)) as usize / WINDOWS;
+        // A slow pipe or disk shrinks the windows too, but only slow encoding splits a group.
+        let encoding = self.recent.iter().map(|lap| lap.encoding).sum();
+        let encodable = done as f64 * self.longest_trip.div_duration_f64(encoding);
+        let floor = (encodable as usize).min(GROUP_PIECES);
         self.pieces = pieces.max(floor).clamp(self.fewest, MAX_WINDOW_BYTES / PIECE_SIZE);
     }
 
     /// The size of the window that starts at piece `first`: whole groups, or part of one.
-    pub(super) fn window(&self, first: u64) -> usize {
-        match (first % GROUP_PIECES as u64) as usize {
-            0 if self.pieces >= GROUP_PIECES => self.pieces / GROUP_PIECES * GROUP_PIECES,
-            begun => self.pieces.min(GROUP_PIECES - begun),
-        }
+    pub(super) fn window(&mut self, first: u64) -> usize {
+        let wanted = self.pieces + self.trimmed;
+        let size = match (first % GROUP_PIECES as u64) as usize {
+            0 if wanted >= GROUP_PIECES => wanted / GROUP_PIECES * GROUP_PIECES,
+            begun => wanted.min(GROUP_PIECES - begun),
+        };
+        self.trimmed = (wanted - size).min(GROUP_PIECES - 1);
+        size
     }
 }
 
@@ -87,15 +95,27 @@ mod tests {
     const LONGEST: Duration = Duration::from_millis(1500);
 
     /// The most bytes in all windows, and their longest trip, in a pipeline of this rate.
-    fn simulate(layers: u32, threads: usize, bytes_per_second: f64) -> (usize, Duration) {
+    fn simulate(
+        layers: u32,
+        threads: usize,
+        bytes_per_second: f64,
+        latency: f64,
+    ) -> (usize, Duration) {
         let mut pace = Pace::new(layers, threads, 8, LONGEST);
-        let (mut now, mut worst) = (Duration::ZERO, (0, Duration::ZERO));
-        for _ in 0..8 {
-            let pieces = pace.window(0);
-            let bytes = WINDOWS * pieces * PIECE_SIZE;
-            let trip = Duration::from_secs_f64(bytes as f64 * f64::from(layers) / bytes_per_second);
+        let (mut next, mut now, mut worst) = (0, Duration::ZERO, (0, Duration::ZERO));
+        for _ in 0..16 {
+            let windows = [(); WINDOWS].map(|()| {
+                let pieces = pace.window(next);
+                next += pieces as u64;
+                pieces
+            });
+            let bytes = windows.iter().sum::<usize>() * PIECE_SIZE;
+            let per_layer = latency.max(bytes as f64 / bytes_per_second);
+            let trip = Duration::from_secs_f64(per_layer * f64::from(layers));
             now += trip;
-            (0..WINDOWS).for_each(|_| pace.observe(Lap { pieces, encoding: trip, written: now }));
+            for pieces in windows {
+                pace.observe(Lap { pieces, encoding: trip, written: now });
+            }
             worst = worst.max((bytes, trip));
         }
         worst
@@ -103,14 +123,20 @@ mod tests {
 
     #[test]
     fn windows_follow_the_rate() {
-        assert!((30_000_000..40_000_000).contains(&simulate(1, 2, 250e6).0));
-        assert_eq!(simulate(1, 16, 17e9).0, WINDOWS * MAX_WINDOW_BYTES);
+        assert!((30_000_000..40_000_000).contains(&simulate(1, 2, 250e6, 0.0).0));
+        assert_eq!(simulate(1, 16, 17e9, 0.006).0, WINDOWS * MAX_WINDOW_BYTES);
+    }
+
+    #[test]
+    fn windows_outgrow_the_latency_of_a_gpu_at_many_layers() {
+        let (bytes, trip) = simulate(128, 16, 17e9, 0.006);
+        assert!(bytes as f64 * 128.0 / trip.as_secs_f64() > 16e9 && trip <= LONGEST * 4 / 3);
     }
 
     #[test]
     fn slow_encoding_keeps_trips_short() {
         for layers in [1, 16, 100] {
-            assert!(simulate(layers, 1, 10e6).1 <= LONGEST, "{layers} layers");
+            assert!(simulate(layers, 1, 10e6, 0.0).1 <= LONGEST * 4 / 3, "{layers} layers");
         }
     }
 

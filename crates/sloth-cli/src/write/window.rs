@@ -32,7 +32,7 @@ impl Window {
     /// Reads the next window, into the memory of `spent` if that is large enough.
     pub(super) fn read(
         writer: &Writer,
-        pace: &Pace,
+        pace: &mut Pace,
         first_piece: u64,
         spent: Option<Self>,
     ) -> Result<Self, Error> {

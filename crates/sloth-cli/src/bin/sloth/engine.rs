@@ -18,6 +18,9 @@ use crate::failure::{Failure, Result};
 const HINT_FROM: u64 = 256 << 20;
 /// The calls that are in flight at once count as one batch.
 const HINT_LIMIT: u64 = 2 * Writer::MAX_CALL_BYTES as u64;
+/// Calls that run together end together. With a window held back, the cores have work while
+/// the others are written and read again.
+const MOST_CALLS: usize = 3;
 
 pub(crate) struct Engine {
     pub(crate) encoder: OpenClEncoder,
@@ -105,10 +108,10 @@ pub(crate) fn is_large(size: u64, layers: u32) -> bool {
 fn share_out(hardware: &Hardware) -> (usize, NonZeroUsize) {
     let threads = hardware.threads();
     if hardware.threads.is_none() {
-        return (threads.get(), threads);
+        return (threads.get().min(MOST_CALLS), threads);
     }
     // A cap is kept to strictly: the calls come out of it.
-    let calls = (threads.get() / 4).clamp(1, 3);
+    let calls = (threads.get() / 4).clamp(1, MOST_CALLS);
     (calls, NonZeroUsize::MIN.saturating_add(threads.get() - calls))
 }
 
