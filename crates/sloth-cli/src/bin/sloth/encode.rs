@@ -51,12 +51,7 @@ pub(crate) fn run(args: &args::Encode, console: Console) -> Result<()> {
         let remaining = source.size().map(|size| size.saturating_sub(plan.skipped()));
         let (devices, layers) = (&args.hardware.devices, plan.job.layers);
         let engine = Engine::new(&args.hardware, devices, layers, remaining)?;
-        let may_want_a_gpu = remaining.is_none_or(|size| engine::is_large(size, layers));
-        if may_want_a_gpu
-            && devices.uses_opencl()
-            && !devices.names_devices()
-            && !cl_core::switch_is_set("OPENCL_DISABLE")
-        {
+        if engine::may_pick_a_gpu(devices, layers, remaining) {
             cache::warn_of_crashed_drivers(console);
         }
         let unfinished = staged.map(|staged| Unfinished::start(staged, &plan, args)).transpose()?;

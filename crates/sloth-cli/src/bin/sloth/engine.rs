@@ -81,9 +81,8 @@ impl Engine {
                 console.warn(format_args!("{name} was dropped: {why}"));
             } else if let Some(fault) = worker.last_fault.as_ref().filter(|_| worker.retried > 0) {
                 let pieces = counted(worker.retried, "piece");
-                console.warn(format_args!(
-                    "{name} failed on {pieces}, which were done again: {fault}"
-                ));
+                console
+                    .warn(format_args!("{name} had {pieces} done again; the last cause: {fault}"));
             }
         }
         if let Some(why) = &report.no_gpu {
@@ -98,8 +97,16 @@ impl Engine {
     }
 }
 
+/// Whether automatic selection may look for GPUs during this job.
+pub(crate) fn may_pick_a_gpu(devices: &Selection, layers: u32, size: Option<u64>) -> bool {
+    size.is_none_or(|size| is_large(size, layers))
+        && devices.uses_opencl()
+        && !devices.names_devices()
+        && !cl_core::switch_is_set("OPENCL_DISABLE")
+}
+
 /// Whether a job is worth starting a GPU for.
-pub(crate) fn is_large(size: u64, layers: u32) -> bool {
+fn is_large(size: u64, layers: u32) -> bool {
     size.saturating_mul(layers.into()) >= HINT_FROM
 }
 
