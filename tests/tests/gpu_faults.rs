@@ -140,7 +140,7 @@ fn late_answer() {
     let mut pieces = Vec::new();
     assert!(eventually(|| {
         pieces = encode(&encoder, &sample).unwrap();
-        device(&encoder, 0).retried > 0
+        device(&encoder, 0).late > 0
     }));
     pieces.fill(0);
     faults::disarm();

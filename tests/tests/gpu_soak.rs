@@ -49,7 +49,7 @@ fn soak() {
     println!("{bytes:?} bytes in {calls:?} calls; resident MiB {resident:?}\n{report:#?}");
     for worker in report.workers {
         assert!(worker.dropped.is_none() && worker.pieces > 0);
-        assert!(worker.last_fault.is_none_or(|fault| fault.contains("late")));
+        assert!(worker.last_fault.is_none());
     }
     assert!(resident[4] < resident[1] + 64);
 }

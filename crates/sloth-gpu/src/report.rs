@@ -37,9 +37,11 @@ pub struct WorkerReport {
     pub pieces: u64,
     /// How long it had work.
     pub busy: Duration,
-    /// Pieces that it got wrong, failed on or was late with, and that were handed out again.
+    /// Pieces that it got wrong or failed on, and that were handed out again.
     pub retried: u64,
-    /// The cause of the latest retry.
+    /// Pieces that were handed out again because it was late with them. A few mean nothing.
+    pub late: u64,
+    /// Its latest fault.
     pub last_fault: Option<String>,
     /// Why it is no longer used.
     pub dropped: Option<String>,

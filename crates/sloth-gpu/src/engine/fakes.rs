@@ -204,7 +204,7 @@ proptest! {
         prop_assert_eq!(call.run(&engine, go_on), Err(Failure::OutOfRange { piece }));
         prop_assert!(call.pieces == call.originals);
         for worker in engine.report().workers {
-            prop_assert!(worker.last_fault.is_none_or(|fault| fault.contains("late")));
+            prop_assert!(worker.last_fault.is_none());
         }
     }
 }

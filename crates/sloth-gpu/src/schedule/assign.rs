@@ -160,8 +160,7 @@ impl Schedule {
                 if self.is_too_late(now, &self.jobs[job], device) {
                     let id = self.jobs[job].id;
                     self.devices[device].is_stalled = true;
-                    self.devices[device].report.last_fault = Some("it was late".to_owned());
-                    self.devices[device].report.retried += self.recall(device, |c, _| c.job == id);
+                    self.devices[device].report.late += self.recall(device, |c, _| c.job == id);
                 }
             }
         }

@@ -297,7 +297,7 @@ fn a_hung_device_costs_little_more_than_doing_its_pieces_again() {
     rig.time(100_000, 1);
     rig.cards[1].rate = 1e-9;
     assert!(rig.time(100_000, 1) < 3.0 * 100_000.0 / FASTEST);
-    assert!(rig.schedule.devices[1].report.retried > 0);
+    assert!(rig.schedule.devices[1].report.late > 0);
     rig.run_for(20.0);
     assert!(rig.schedule.is_retired(1) && !rig.schedule.is_retired(0));
 }

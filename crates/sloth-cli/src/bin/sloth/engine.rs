@@ -129,6 +129,7 @@ fn to_json(worker: &WorkerReport) -> Value {
         "pieces": worker.pieces,
         "bytes_per_second": worker.bytes_per_second(),
         "retried": worker.retried,
+    "late": worker.late,
         "dropped": worker.dropped,
     })
 }
