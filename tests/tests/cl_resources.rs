@@ -55,6 +55,8 @@ fn main() -> ExitCode {
         let buffer = Buffer::from_slice(queue.context(), &[0_u32]).unwrap();
         add(&queue, &mut add_kernel(queue.context()), &buffer, 2).unwrap().wait(LONG).unwrap();
     });
+    let huge = Test::isolated("a_huge_fill_reaches_every_part", Setup::test_devices(), huge_fill);
+    let portable = portable.chain([huge]);
     harness::run(portable.chain(isolated).chain(sandboxed).chain([overrun]))
 }
 
@@ -244,4 +246,19 @@ fn profiles_are_in_order() {
     let profile = event.profile().unwrap();
     assert!([profile.queued, profile.submitted, profile.started, profile.ended].is_sorted());
     assert!(profile.duration() > Duration::ZERO);
+}
+
+fn huge_fill() {
+    let queue = queue();
+    let device = queue.context().device();
+    let wanted = if device.is_gpu() { 4_200_000_000 } else { (1 << 30) + 4096 };
+    let len = device.max_allocation.min(wanted) as usize;
+    let buffer = Buffer::<u8>::new(queue.context(), len).unwrap();
+    queue.fill(&buffer, len - 1.., 9).unwrap();
+    queue.fill(&buffer, ..len - 1, 7).unwrap();
+    let read = |range| queue.read(&buffer, range, Duration::from_secs(300)).unwrap();
+    for seam in (1 << 30..len - 2).step_by(1 << 30) {
+        assert_eq!(read(seam - 1..seam + 1), [7, 7]);
+    }
+    assert_eq!((read(0..1), read(len - 2..len)), (vec![7], vec![7, 9]));
 }

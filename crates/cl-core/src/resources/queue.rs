@@ -19,6 +19,9 @@ use crate::{
     Buffer, Context, Deadline, Device, Error, Event, Grid, Kernel, KernelArg, Pod, Result, lock,
 };
 
+/// NVIDIA's driver 580 loses the device on one fill of some four billion bytes.
+const LARGEST_FILL: usize = 1 << 30;
+
 /// An in-order command queue. No command blocks, and offsets and ranges count elements.
 #[derive(Debug)]
 pub struct Queue {
@@ -144,23 +147,16 @@ impl Queue {
         if !size.is_power_of_two() || size > 128 {
             return Err(Error::Invalid(format!("cannot fill with a value of {size} bytes")));
         }
-        if span.is_empty() {
-            return self.marker();
-        }
         let pattern = ptr::from_ref(&value).cast();
-        // SAFETY: the span is within the buffer, and the driver copies the pattern during the call.
-        self.stream.enqueue("clEnqueueFillBuffer", |queue| unsafe {
-            cl::enqueue_fill_buffer(
-                queue,
-                buffer.raw(),
-                pattern,
-                size,
-                span.start,
-                span.len(),
-                0,
-                null(),
-            )
-        })
+        let mut last = None;
+        for start in span.clone().step_by(LARGEST_FILL) {
+            let (raw, bytes) = (buffer.raw(), LARGEST_FILL.min(span.end - start));
+            // SAFETY: the part is within the buffer, and the driver copies the pattern at once.
+            last = Some(self.stream.enqueue("clEnqueueFillBuffer", |queue| unsafe {
+                cl::enqueue_fill_buffer(queue, raw, pattern, size, start, bytes, 0, null())
+            })?);
+        }
+        last.map_or_else(|| self.marker(), Ok)
     }
 
     /// Copies a range of `source` to `target`, from element `offset`.

@@ -22,8 +22,9 @@ pub fn kernel_rate(device: &Device) -> Result<f64, Box<dyn Error + Send + Sync>>
     let pieces = (kernel.traits.width * WAVES).min(usize::try_from(room)?).max(CHECKED);
     let buffer = Buffer::<u8>::new(queue.context(), pieces * STAGED_PIECE_SIZE)?;
 
-    // Distinct IVs make an untimed first layer turn constant pieces into noise.
-    queue.fill(&buffer, .., 0x5a)?;
+    // Whatever the other pieces hold, distinct IVs make an untimed first layer turn it into noise.
+    let (first, originals) = (pieces - CHECKED, [0x5a; CHECKED * PIECE_SIZE]);
+    queue.write(&buffer, first * PIECE_SIZE, &originals)?;
     let ivs = sloth_cpu::iv::for_pieces(&[0xc3; IV_SIZE], 0..pieces as u64);
     queue.write(&buffer, pieces * PIECE_SIZE, &ivs)?;
     kernel.launch(&queue, &buffer, buffer.len(), pieces, 0)?.wait(FOR_EVER)?;
@@ -31,9 +32,8 @@ pub fn kernel_rate(device: &Device) -> Result<f64, Box<dyn Error + Send + Sync>>
     event.wait(FOR_EVER)?;
     let seconds = event.profile()?.duration().as_secs_f64();
 
-    let first = pieces - CHECKED;
     let encodings = queue.read(&buffer, first * PIECE_SIZE..pieces * PIECE_SIZE, FOR_EVER)?;
-    let originals = [0x5a; CHECKED * PIECE_SIZE];
+
     sloth_cpu::verify_batch(&encodings, &originals, &ivs[first * IV_SIZE..], 2)?;
     Ok((pieces * PIECE_SIZE) as f64 / seconds)
 }
