@@ -41,12 +41,14 @@ fn soak() {
                     });
                 }
             });
-            resident_mebibytes()
+            let resident = resident_mebibytes();
+            println!("{bytes:?} bytes in {calls:?} calls; {resident} MiB resident");
+            resident
         })
         .collect();
 
     let report = encoder.report();
-    println!("{bytes:?} bytes in {calls:?} calls; resident MiB {resident:?}\n{report:#?}");
+    println!("{report:#?}");
     for worker in report.workers {
         assert!(worker.dropped.is_none() && worker.pieces > 0);
         assert!(worker.last_fault.is_none());

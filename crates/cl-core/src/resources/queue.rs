@@ -19,8 +19,10 @@ use crate::{
     Buffer, Context, Deadline, Device, Error, Event, Grid, Kernel, KernelArg, Pod, Result, lock,
 };
 
-/// NVIDIA's driver 580 loses the device on one fill of some four billion bytes.
-const LARGEST_FILL: usize = 1 << 30;
+/// NVIDIA's driver 580 loses the device when it fills single bytes beyond 2 GiB into a buffer. A
+/// fill that ends beyond half of that is made of copies of a tile.
+const FILL_REACH: usize = 1 << 30;
+const FILL_TILE: usize = 16 << 20;
 
 /// An in-order command queue. No command blocks, and offsets and ranges count elements.
 #[derive(Debug)]
@@ -147,16 +149,31 @@ impl Queue {
         if !size.is_power_of_two() || size > 128 {
             return Err(Error::Invalid(format!("cannot fill with a value of {size} bytes")));
         }
-        let pattern = ptr::from_ref(&value).cast();
-        let mut last = None;
-        for start in span.clone().step_by(LARGEST_FILL) {
-            let (raw, bytes) = (buffer.raw(), LARGEST_FILL.min(span.end - start));
-            // SAFETY: the part is within the buffer, and the driver copies the pattern at once.
-            last = Some(self.stream.enqueue("clEnqueueFillBuffer", |queue| unsafe {
-                cl::enqueue_fill_buffer(queue, raw, pattern, size, start, bytes, 0, null())
-            })?);
+        if span.is_empty() {
+            return self.marker();
         }
-        last.map_or_else(|| self.marker(), Ok)
+        if span.end > FILL_REACH {
+            return self.fill_by_copying(buffer, range, value);
+        }
+        let (raw, pattern) = (buffer.raw(), ptr::from_ref(&value).cast());
+        // SAFETY: the span is within the buffer, and the driver copies the pattern during the call.
+        self.stream.enqueue("clEnqueueFillBuffer", |queue| unsafe {
+            cl::enqueue_fill_buffer(queue, raw, pattern, size, span.start, span.len(), 0, null())
+        })
+    }
+
+    fn fill_by_copying<T: Pod>(
+        &self,
+        buffer: &Buffer<T>,
+        range: Range<usize>,
+        value: T,
+    ) -> Result<Event> {
+        let tile = Buffer::new(self.context(), range.len().min(FILL_TILE / size_of::<T>()))?;
+        let mut last = self.fill(&tile, .., value)?;
+        for start in range.clone().step_by(tile.len()) {
+            last = self.copy(&tile, ..tile.len().min(range.end - start), buffer, start)?;
+        }
+        Ok(last)
     }
 
     /// Copies a range of `source` to `target`, from element `offset`.
