@@ -92,7 +92,8 @@ impl Checkpoints {
         self.changed.wait_while(state, |state| state.is_behind()).unwrap().health()
     }
 
-    /// Ends the periodic syncs, and says whether any failed.
+    /// Ends the syncs for good, and says whether any failed. The caller makes the last sync
+    /// itself, and if that one loses a write, a later one here would succeed and vouch for it.
     pub(crate) fn stop(&self) -> io::Result<()> {
         let _no_sync_is_running = self.journal.lock().unwrap();
         let mut state = self.state.lock().unwrap();
@@ -109,7 +110,7 @@ impl Checkpoints {
     fn save_with(&self, journal: &mut Journal) -> u64 {
         let (mut state, started) = (self.state.lock().unwrap(), Instant::now());
         let (pieces, durable) = (state.written, state.durable);
-        if pieces == durable || state.error.is_some() {
+        if pieces == durable || state.stopped || state.error.is_some() {
             return durable;
         }
         state.syncing_since = Some(started);
@@ -173,6 +174,31 @@ mod tests {
     #[test]
     fn a_fast_disk_holds_nothing_up() {
         assert!(!after_sync(0.001, 100_000_000).is_behind());
+    }
+
+    #[test]
+    fn nothing_is_vouched_for_after_the_stop() {
+        let folder = tempfile::tempdir().unwrap();
+        let staged = Staged::open("plot".into(), folder.path().join("plot"), false, &[], &[]);
+        let staged = staged.unwrap();
+        let job = Job {
+            base_iv: [0; 32],
+            iv_is_random: false,
+            layers: 1,
+            first_index: 0,
+            raw: false,
+            shard: None,
+            stamps: Vec::new(),
+        };
+        let start = Record { job: job.clone(), pieces: 0 };
+        let checkpoints = Checkpoints::start(&staged, &start, job, Duration::from_secs(3600));
+        let checkpoints = checkpoints.unwrap();
+        checkpoints.written(5).unwrap();
+        assert_eq!(checkpoints.save(), 5);
+        checkpoints.written(9).unwrap();
+        checkpoints.stop().unwrap();
+        assert_eq!(checkpoints.save(), 5);
+        assert_eq!(crate::journal::read(&staged.paths.journal).unwrap().unwrap().pieces, 5);
     }
 
     #[test]
