@@ -1,5 +1,6 @@
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Child;
 use std::thread;
@@ -151,6 +152,20 @@ fn force_starts_over_and_resume_alone_starts_afresh() {
     }
     dir.run("verify plot in").ok();
     assert_eq!(dir.names(), ["in", "other", "plot"]);
+}
+
+#[test]
+fn an_earlier_runs_file_does_not_open_a_private_input_to_others() {
+    let (dir, _) = Dir::with_input(LENGTH);
+    let set_mode = |name, mode| fs::set_permissions(dir.path(name), Permissions::from_mode(mode));
+    for option in ["--force", "--resume"] {
+        fill_the_disk(&dir, "");
+        set_mode("plot.sloth-partial", 0o644).unwrap();
+        set_mode("in", 0o600).unwrap();
+        dir.run(&format!("encode in plot {option}")).ok();
+        assert_eq!(fs::metadata(dir.path("plot")).unwrap().permissions().mode() & 0o777, 0o600);
+        fs::remove_file(dir.path("plot")).unwrap();
+    }
 }
 
 #[test]

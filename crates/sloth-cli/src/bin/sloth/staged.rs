@@ -74,6 +74,9 @@ impl Staged {
             paths.discard();
             (file, _) = claim(&paths.partial, like).map_err(&failed)?.ok_or_else(busy)?;
         }
+        // A file system without permissions is no reason to refuse the work.
+        #[cfg(unix)]
+        let _ = restrict(&file, like);
         drop(failed);
         Ok(Self { name, file, paths, earlier, target, force })
     }
@@ -138,6 +141,24 @@ fn options(_like: &[&Metadata]) -> OpenOptions {
     options
 }
 
+/// Takes away what the mode at creation could not: the permissions of an earlier run's file,
+/// and those that `like` gives to another group.
+#[cfg(unix)]
+fn restrict(file: &File, like: &[&Metadata]) -> io::Result<()> {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt};
+
+    let own = file.metadata()?;
+    let allowed = like.iter().map(|like| allowed_by(like.mode(), like.gid() == own.gid()));
+    let mode = allowed.fold(own.mode(), |mode, allowed| mode & allowed);
+    file.set_permissions(fs::Permissions::from_mode(mode))
+}
+
+/// Members of a different group count as others.
+#[cfg(unix)]
+fn allowed_by(mode: u32, same_group: bool) -> u32 {
+    0o600 | if same_group { mode } else { mode & (0o707 | mode << 3) }
+}
+
 fn beside(target: &Path, suffix: &str) -> PathBuf {
     let mut name = target.file_name().unwrap_or_default().to_owned();
     if name.len() > LONGEST_STEM {
@@ -145,4 +166,15 @@ fn beside(target: &Path, suffix: &str) -> PathBuf {
     }
     name.push(suffix);
     target.with_file_name(name)
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::allowed_by;
+
+    #[test]
+    fn one_groups_rights_do_not_pass_to_another() {
+        assert_eq!([0o640, 0o664].map(|mode| allowed_by(mode, true)), [0o640, 0o664]);
+        assert_eq!([0o640, 0o664].map(|mode| allowed_by(mode, false)), [0o600, 0o644]);
+    }
 }
