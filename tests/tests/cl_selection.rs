@@ -70,7 +70,7 @@ fn a_list_is_understood_without_a_driver() {
 }
 
 fn senseless_lists_are_refused() {
-    for list in ["", " , ", "-", "cpu,-cpu", "gpu,-gpu", "-auto", "01:00", "0:1ff:00.0"] {
+    for list in ["", " , ", "-", "cpu,-cpu", "gpu,-gpu", "-auto", "--raw", "01:00", "0:1ff:00.0"] {
         assert!(matches!(list.parse::<Selection>(), Err(Error::Invalid(_))), "{list:?}");
     }
 }

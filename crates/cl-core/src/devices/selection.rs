@@ -154,6 +154,10 @@ impl FromStr for Selection {
     fn from_str(list: &str) -> Result<Self> {
         let (mut include, mut exclude) = (Vec::new(), Vec::new());
         for item in list.split(',').map(str::trim).filter(|item| !item.is_empty()) {
+            // Commands take `-0` as a value, so a missing list gives them their next option.
+            if item.starts_with("--") {
+                return Err(Error::Invalid(format!("{item:?} is an option, not a device")));
+            }
             match item.strip_prefix(['-', '!']) {
                 Some(term) => exclude.push(term.trim().parse()?),
                 None => include.push(item.parse()?),
