@@ -170,3 +170,21 @@ fn a_signal_stops_a_search_and_says_where_to_continue() {
     assert_eq!(stopped["remaining"]["start"], format!("0x{:016x}", 7 + searched));
     assert_eq!(stopped["solutions"], json!(solutions(7, searched)));
 }
+
+#[cfg(unix)]
+#[test]
+fn a_search_under_nohup_outlives_a_hangup() {
+    use std::io::{BufRead, BufReader};
+    use std::process::Stdio;
+
+    let search = command("search --block 0 --header HEADER --difficulty 999 --count 500");
+    let mut nohup = Command::new("nohup");
+    nohup.arg(search.get_program()).args(search.get_args());
+    nohup.envs(search.get_envs().map(|(name, value)| (name, value.unwrap())));
+    nohup.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = nohup.spawn().unwrap();
+    BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    let kill = Command::new("sh").args(["-c", &format!("kill -HUP {}", child.id())]).status();
+    assert!(kill.unwrap().success());
+    assert_eq!(child.wait_with_output().unwrap().status.code(), Some(0));
+}
