@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 type Cleanup = Box<dyn FnOnce() + Send>;
 
@@ -49,11 +49,7 @@ pub(crate) fn handle_signals() -> io::Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
     std::thread::spawn(move || {
         if let Some(signal) = signals.forever().next() {
-            cl_cache::exiting();
-            let mut cleanup = CLEANUP.lock().unwrap();
-            if let Some(cleanup) = cleanup.take() {
-                cleanup();
-            }
+            let _for_good = clean_up();
             // Dying of the signal lets a shell stop its loop. Process 1 survives it.
             let _ = low_level::emulate_default_handler(signal);
             low_level::exit(128 + signal);
@@ -62,8 +58,21 @@ pub(crate) fn handle_signals() -> io::Result<()> {
     Ok(())
 }
 
-/// Ctrl-C ends the process at once, and `--resume` goes on from the last durable point.
-#[cfg(not(unix))]
+#[cfg(windows)]
 pub(crate) fn handle_signals() -> io::Result<()> {
-    Ok(())
+    let interrupted = || {
+        INTERRUPTED.store(true, Ordering::SeqCst);
+        let _for_good = clean_up();
+        signal_hook::low_level::exit(128 + signal_hook::consts::SIGINT)
+    };
+    ctrlc::set_handler(interrupted).map_err(io::Error::other)
+}
+
+fn clean_up() -> MutexGuard<'static, Option<Cleanup>> {
+    cl_cache::exiting();
+    let mut cleanup = CLEANUP.lock().unwrap();
+    if let Some(cleanup) = cleanup.take() {
+        cleanup();
+    }
+    cleanup
 }
