@@ -10,7 +10,7 @@ pub const VERSION: u32 = 1;
 /// The most layers that a plot may have. It bounds the time that a hostile header can cost.
 pub const MAX_LAYERS: u32 = 4096;
 /// Pieces in every group but the last.
-pub const GROUP_PIECES: usize = 256;
+pub(crate) const GROUP_PIECES: usize = 256;
 
 /// Input bytes in every group but the last, which holds fewer.
 pub(crate) const GROUP_BYTES: usize = GROUP_PIECES * PIECE_SIZE;

@@ -70,7 +70,7 @@ impl Scheme {
     }
 
     /// The size of the plot of `length` bytes of input.
-    pub fn plot_size(&self, length: u64) -> u64 {
+    pub(crate) fn plot_size(&self, length: u64) -> u64 {
         let headers = if self.raw { 0 } else { length / GROUP_BYTES as u64 + 1 };
         (pieces_in(length) + headers) * PIECE_SIZE as u64
     }

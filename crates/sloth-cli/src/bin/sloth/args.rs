@@ -230,8 +230,8 @@ pub(crate) struct Hardware {
     pub(crate) threads: Option<NonZeroUsize>,
     /// The CPU's arithmetic [default: the fastest that it has]
     #[arg(long, value_name = "NAME", ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(["portable", "avx2", "ifma"])
-        .try_map(|name| name.to_lowercase().parse::<Backend>()))]
+    #[arg(value_parser = PossibleValuesParser::new(Backend::NAMES)
+        .try_map(|name| name.parse::<Backend>()))]
     pub(crate) cpu_backend: Option<Backend>,
 }
 
