@@ -156,6 +156,10 @@ unsafe extern "system" fn clEnqueueUnmapMemObject(
     event: *mut Handle,
 ) -> i32 {
     enqueue("clEnqueueUnmapMemObject", queue, MAPPING, event, |struck| {
+        if struck.corrupts() {
+            // An earlier command may still be filling the memory.
+            real!(clFinish(queue) -> i32);
+        }
         let size = state().objects[&buffer].bytes;
         unsafe { struck.damage(host, size) };
         real!(clEnqueueUnmapMemObject(queue, buffer, host, waits, list, event) -> i32)
