@@ -3,7 +3,7 @@
 
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sloth_cpu::{Backend, PIECE_SIZE};
 use sloth_gpu::OpenClEncoder;
@@ -29,6 +29,7 @@ fn soak() {
     let mut buffers = vec![originals.clone(); THREADS as usize];
     let (bytes, calls) = (AtomicU64::new(0), AtomicU64::new(0));
 
+    let start = Instant::now();
     let resident: Vec<u64> = (1..=5)
         .map(|fifths| {
             std::thread::scope(|scope| {
@@ -42,7 +43,10 @@ fn soak() {
                 }
             });
             let resident = resident_mebibytes();
-            println!("{bytes:?} bytes in {calls:?} calls; {resident} MiB resident");
+            println!(
+                "{:.1?}: {bytes:?} bytes in {calls:?} calls; {resident} MiB resident",
+                start.elapsed()
+            );
             resident
         })
         .collect();

@@ -1,5 +1,6 @@
 //! Hands out work, and takes it back from devices that are late.
 
+use super::device::PINNING;
 use super::job::{Job, JobId};
 use super::plan::{DeviceOffer, Plan, plan};
 use super::slot::{Chunk, Slot, Stage, Tasks};
@@ -7,8 +8,6 @@ use super::{Place, Schedule, Task, TaskKind, job_mut};
 
 /// Seconds of lateness that are put down to the host's own scheduling.
 const JITTER: f64 = 0.002;
-/// The same while a device's thread is held up by an allocation.
-const PINNING: f64 = 0.05;
 
 impl Schedule {
     /// The most urgent task, of any job or `only` of one. Keeping devices fed comes first.
@@ -73,7 +72,7 @@ impl Schedule {
         let job = &mut self.jobs[job];
         let rooms = plan.devices.iter_mut().filter(|share| share.pieces > 0).filter_map(|share| {
             let device = &mut self.devices[share.device];
-            let room = device.room_for(job.id, *share)?;
+            let room = device.room_for(job, *share)?;
             Some((device.backlog(now), share, room))
         });
         let Some((backlog, share, (slot, most))) = rooms.min_by(|a, b| a.0.total_cmp(&b.0)) else {
@@ -83,7 +82,7 @@ impl Schedule {
         share.pieces -= pieces.len();
         let device = &mut self.devices[share.device];
         let (pace, layers) = (device.paces[share.kernel], job.layers);
-        let alone = layers as f64 * pace.latency.max(pieces.len() as f64 / pace.rate);
+        let alone = pace.seconds_alone(pieces.len(), layers);
         self.serial += 1;
         let slot = &mut device.slots[slot];
         slot.stage = Stage::Filling(Tasks::over(&pieces));
@@ -171,7 +170,7 @@ impl Schedule {
             let held = self.devices[device].slots.iter().filter_map(Slot::recallable);
             held.filter(|chunk| chunk.job == job.id)
         };
-        let grace = if self.devices[device].is_allocating() { PINNING } else { JITTER };
+        let grace = self.devices[device].allocating_since().map_or(JITTER, |_| PINNING);
         let late = chunks().map(|chunk| now - chunk.due).fold(0.0, f64::max) - grace;
         let pieces = chunks().map(|chunk| chunk.pieces.len()).sum();
         job.pending.len() == 0

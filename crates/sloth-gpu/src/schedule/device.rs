@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::job::JobId;
+use super::job::{Job, JobId};
 use super::pace::{Pace, Sample, Window};
 use super::plan::Share;
 use super::slot::{Chunk, Slot, Stage};
@@ -19,6 +19,8 @@ const CHUNK_SECONDS: f64 = 0.025;
 const RUNNING_SECONDS: f64 = 0.2;
 /// Filling and launching a chunk should take no longer than this.
 const START_SECONDS: f64 = 0.001;
+/// Seconds for which an allocation may hold up a device's thread before it counts as late.
+pub(super) const PINNING: f64 = 0.05;
 /// Smaller chunks cost more in calls than they gain in overlap.
 const SMALLEST_SPLIT: usize = 256;
 
@@ -72,12 +74,15 @@ impl Device {
 
     /// Whether it has neither been retired nor got all the staging that it wants.
     pub(super) fn is_preparing(&self) -> bool {
-        let lacks_staging = self.slot_to_allocate().is_some() || self.is_allocating();
+        let lacks_staging = self.slot_to_allocate().is_some() || self.allocating_since().is_some();
         !self.is_retired() && (self.slots.is_empty() || lacks_staging)
     }
 
-    pub(super) fn is_allocating(&self) -> bool {
-        self.slots.iter().any(|slot| matches!(slot.stage, Stage::Allocating { .. }))
+    pub(super) fn allocating_since(&self) -> Option<f64> {
+        self.slots.iter().find_map(|slot| match slot.stage {
+            Stage::Allocating { since, .. } => Some(since),
+            _ => None,
+        })
     }
 
     /// Whether a chunk that the job has only just lent is on its way to a free queue.
@@ -119,7 +124,8 @@ impl Device {
         let work = self.slots.iter().filter_map(Slot::work_left);
         let seconds: f64 = work.map(|(kernel, work)| work / self.paces[kernel].rate).sum();
         if self.is_idle() {
-            return seconds;
+            return seconds
+                + self.allocating_since().map_or(0.0, |since| (now - since - PINNING).max(0.0));
         }
         let latency = |step: &Step| self.paces[step.kernel].latency * step.layers.len() as f64;
         let (elapsed, shortest) =
@@ -146,12 +152,13 @@ impl Device {
     }
 
     /// A slot for a part of this share, and the pieces to put in it.
-    pub(super) fn room_for(&mut self, job: JobId, share: Share) -> Option<(usize, usize)> {
-        let held = self.pieces_of(job);
+    pub(super) fn room_for(&mut self, job: &Job, share: Share) -> Option<(usize, usize)> {
+        let held = self.pieces_of(job.id);
         let size = self.split(share.pieces + held, share.kernel).min(share.pieces);
         let taken = self.slots.iter().filter(|slot| !slot.is_free()).count();
-        // The last slot is for a job that has none, so that no call waits behind another.
-        if held > 0 && taken + 1 >= self.slots.len() {
+        // The last slot is for a brief chunk of a job that has none, so that small calls never wait.
+        let is_brief = self.paces[share.kernel].seconds_alone(size, job.layers) <= RUNNING_SECONDS;
+        if taken + 1 >= self.slots.len() && (held > 0 || !is_brief) {
             return None;
         }
         let free = self.slots.iter().enumerate().filter(|(_, slot)| slot.is_free());

@@ -29,6 +29,9 @@ use self::job::Job;
 use crate::WorkerReport;
 use crate::worker::Abilities;
 
+/// Seconds between two ticks of a caller that is waiting, with room to spare.
+const LONGEST_USUAL_GAP: f64 = 0.05;
+
 /// Work for a host thread. No other task or chunk holds these pieces, or this part of the slot.
 #[derive(Clone, Debug)]
 pub(crate) struct Task {
@@ -161,7 +164,8 @@ impl Schedule {
     /// Applies the deadlines. Callers do this regularly while they wait.
     pub(crate) fn tick(&mut self, now: f64) {
         // A long gap means that the process was stopped or idle, which is not a device's fault.
-        let seconds = (now - std::mem::replace(&mut self.last_tick, now)).min(self.timeout / 4.0);
+        let gap = now - std::mem::replace(&mut self.last_tick, now);
+        let seconds = gap.min((self.timeout / 4.0).max(LONGEST_USUAL_GAP));
         for device in &mut self.devices {
             device.wait(seconds, self.timeout);
         }

@@ -6,6 +6,8 @@ use crate::worker::KernelTraits;
 const SATURATED: f64 = 1.5;
 /// A rate is sampled over this many latencies, since chunks finish in bursts.
 const WINDOW: f64 = 16.0;
+/// A device's first kernel has at least this many times the throughput of its others.
+const LEAD: f64 = 2.0;
 
 /// One kernel on one device: no layer takes less than `latency`, or goes faster than `rate`.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +22,13 @@ impl From<KernelTraits> for Pace {
     fn from(traits: KernelTraits) -> Self {
         let KernelTraits { latency, width, group, .. } = traits;
         Self { latency, rate: width as f64 / latency, group, is_guess: true }
+    }
+}
+
+impl Pace {
+    /// The time for a chunk that has the device to itself.
+    pub(super) fn seconds_alone(&self, pieces: usize, layers: usize) -> f64 {
+        layers as f64 * self.latency.max(pieces as f64 / self.rate)
     }
 }
 
@@ -71,6 +80,20 @@ impl Window {
         if !spoilt && (saturated || rate > pace.rate) {
             pace.rate = if pace.is_guess { rate } else { (pace.rate + rate) / 2.0 };
             pace.is_guess = false;
+            keep_in_order(paces, sample.kernel);
+        }
+    }
+}
+
+/// A kernel that looks worse than another is never used, and so never measured again. One bad
+/// sample must not do that to the first kernel, so the others' rates follow the `measured` one.
+fn keep_in_order(paces: &mut [Pace], measured: usize) {
+    let Some((first, others)) = paces.split_first_mut() else { return };
+    for (other, kernel) in others.iter_mut().zip(1..) {
+        if kernel == measured {
+            first.rate = first.rate.max(LEAD * other.rate);
+        } else {
+            other.rate = other.rate.min(first.rate / LEAD);
         }
     }
 }

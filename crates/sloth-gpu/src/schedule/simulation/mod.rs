@@ -1,9 +1,8 @@
 //! The schedule on virtual time, with simulated threads and devices.
 
-use std::collections::HashMap;
+mod tests;
 
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use std::collections::HashMap;
 
 use super::*;
 use crate::worker::{Fault, KernelTraits};
@@ -24,6 +23,17 @@ struct Card {
     boast: f64,
     /// The chance that a step fails, is wrong or hangs.
     unreliability: f64,
+    /// Whether it has a second kernel, with half the latency and a sixth of the rate.
+    has_quick_kernel: bool,
+    /// Seconds that an allocation takes, and that are added to every step.
+    pinning: f64,
+    delay: f64,
+}
+
+impl Card {
+    fn rate_and_latency(&self, kernel: usize) -> (f64, f64) {
+        [(self.rate, self.latency), (self.rate / 6.0, self.latency / 2.0)][kernel]
+    }
 }
 
 enum Event {
@@ -51,10 +61,14 @@ impl Rig {
     fn new(cards: &[Card], host_encodes: bool, seed: u64) -> Self {
         let host = Host::new("CPU".to_owned(), THREADS, LANES, host_encodes);
         let mut schedule = Schedule::new(host, false, 10.0, 0);
-        for (number, &Card { rate, latency, boast, .. }) in cards.iter().enumerate() {
-            let width = (rate * latency * boast).ceil() as usize;
-            let kernels = vec![KernelTraits { name: "simulated", latency, width, group: 32 }];
-            let largest_chunk = ((rate * latency / 2.0) as usize).clamp(256, 20_000);
+        for (number, card) in cards.iter().enumerate() {
+            let traits = |kernel| {
+                let (rate, latency) = card.rate_and_latency(kernel);
+                let width = (rate * latency * card.boast).ceil() as usize;
+                KernelTraits { name: "simulated", latency, width, group: 32 }
+            };
+            let kernels = (0..=usize::from(card.has_quick_kernel)).map(traits).collect();
+            let largest_chunk = ((card.rate * card.latency / 2.0) as usize).clamp(256, 20_000);
             let device = schedule.add_device(format!("card {number}"), number);
             schedule
                 .start_device(device, Abilities { slots: 13, queues: 8, largest_chunk, kernels });
@@ -158,14 +172,15 @@ impl Rig {
         for (device, card) in self.cards.iter().enumerate() {
             while let Some(order) = self.schedule.next_order(device, self.now) {
                 let (slot, mut end) = match order {
-                    Order::Allocate { slot, .. } => (slot, self.now),
+                    Order::Allocate { slot, .. } => (slot, self.now + card.pinning),
                     Order::Launch { slot, step } => {
                         let (layers, free_at) =
                             (step.layers.len() as f64, &mut self.free_at[device]);
-                        *free_at = free_at.max(self.now) + step.pieces as f64 * layers / card.rate;
-                        let end = free_at.max(self.now + card.latency * layers);
+                        let (rate, latency) = card.rate_and_latency(step.kernel);
+                        *free_at = free_at.max(self.now) + step.pieces as f64 * layers / rate;
+                        let end = free_at.max(self.now + latency * layers);
                         self.longest_step = self.longest_step.max((end - self.now) / layers);
-                        (slot, end)
+                        (slot, end + card.delay)
                     }
                 };
                 let mut result = Ok(());
@@ -179,140 +194,5 @@ impl Rig {
                 self.events.push((end, Event::OrderEnds(device, slot, result)));
             }
         }
-    }
-}
-
-/// Speeds up to 100 times apart, and first guesses up to four times off.
-fn card() -> impl Strategy<Value = Card> {
-    (0.0..=2.0, 0.003..0.03, -2.0..=2.0).prop_map(|(slowness, latency, boast)| Card {
-        rate: FASTEST / 10_f64.powf(slowness),
-        latency,
-        boast: 2_f64.powf(boast),
-        unreliability: 0.0,
-    })
-}
-
-const H100: Card = Card { rate: FASTEST, latency: 0.005, boast: 1.0, unreliability: 0.0 };
-
-fn config(cases: u32) -> ProptestConfig {
-    let rng_seed = RngSeed::Fixed(189);
-    ProptestConfig {
-        cases,
-        rng_seed,
-        failure_persistence: None,
-        max_shrink_iters: 20,
-        ..Default::default()
-    }
-}
-
-proptest! {
-    #![proptest_config(config(12))]
-
-    #[test]
-    fn a_large_batch_ends_within_a_twentieth_of_the_ideal(
-        others in prop::collection::vec(card(), 0..=14),
-        host_encodes: bool,
-    ) {
-        let cards = [&[H100, Card { rate: FASTEST / 100.0, ..H100 }], &others[..]].concat();
-        let on_host = if host_encodes { THREADS as f64 / ENCODE_COST } else { 0.0 };
-        let rate = on_host + cards.iter().map(|card| card.rate).sum::<f64>();
-        // One second of work, from a cold start.
-        let seconds = Rig::new(&cards, host_encodes, 0).time(rate as usize, 1);
-        prop_assert!(seconds < 1.05, "{seconds} s");
-    }
-}
-
-proptest! {
-    #![proptest_config(config(100))]
-
-    #[test]
-    fn a_slow_device_does_not_slow_a_call(slow in card(), pieces in 1..200_000_usize) {
-        let slow = Card { rate: slow.rate / 100.0, latency: slow.latency * 10.0, ..slow };
-        let [alone, together] =
-            [&[H100][..], &[H100, slow]].map(|cards| Rig::new(cards, true, 0).time(pieces, 1));
-        prop_assert!(together < alone * 1.05, "{together} s against {alone} s");
-    }
-
-    #[test]
-    fn every_piece_is_committed_once_or_not_at_all(
-        cards in prop::collection::vec((card(), 0.0..0.3), 1..5),
-        jobs in prop::collection::vec((1..20_000_usize, 1..6_usize, any::<bool>()), 1..4),
-        host_encodes: bool,
-        seed: u64,
-    ) {
-        let unreliable = |&(card, unreliability)| Card { unreliability, ..card };
-        let mut rig = Rig::new(&cards.iter().map(unreliable).collect::<Vec<_>>(), host_encodes, seed);
-        let mut calls = Vec::new();
-        for (pieces, layers, cancel) in jobs {
-            let job = rig.submit(pieces, layers);
-            rig.run_for(0.01);
-            let cancel = cancel && !rig.finished.contains_key(&job);
-            if cancel {
-                rig.schedule.cancel(job);
-            }
-            calls.push((job, cancel));
-        }
-        for (job, is_cancelled) in calls {
-            match rig.finish(job) {
-                Err(Failure::NoDevice) => {
-                    prop_assert!(!host_encodes && rig.schedule.devices.iter().all(Device::is_retired));
-                }
-                result => prop_assert_eq!(result.err(), is_cancelled.then_some(Failure::Cancelled)),
-            }
-        }
-    }
-}
-
-#[test]
-fn a_small_batch_stays_on_the_cpu_and_a_large_one_does_not() {
-    let mut rig = Rig::new(&[H100], true, 0);
-    rig.time(256, 1);
-    assert_eq!(rig.schedule.devices[0].report.pieces, 0);
-    rig.time(100_000, 1);
-    assert!((80_000..100_000).contains(&rig.schedule.devices[0].report.pieces));
-}
-
-#[test]
-fn a_small_call_does_not_wait_behind_a_huge_one() {
-    for host_encodes in [false, true] {
-        let mut rig = Rig::new(&[H100], host_encodes, 0);
-        let huge = rig.submit(500_000, 128);
-        rig.run_for(1.0);
-        assert!(rig.time(16, 1) < 0.2);
-        assert!(!rig.finished.contains_key(&huge));
-    }
-}
-
-#[test]
-fn no_launch_comes_near_a_display_watchdog() {
-    let integrated = Card { rate: 20_000.0, latency: 0.05, ..H100 };
-    let mut rig = Rig::new(&[integrated], false, 0);
-    rig.time(20_000, 128);
-    assert!(rig.longest_step < 0.5, "{} s", rig.longest_step);
-}
-
-#[test]
-fn a_hung_device_costs_little_more_than_doing_its_pieces_again() {
-    let mut rig = Rig::new(&[H100, H100], false, 0);
-    rig.time(100_000, 1);
-    rig.cards[1].rate = 1e-9;
-    assert!(rig.time(100_000, 1) < 3.0 * 100_000.0 / FASTEST);
-    assert!(rig.schedule.devices[1].report.late > 0);
-    rig.run_for(20.0);
-    assert!(rig.schedule.is_retired(1) && !rig.schedule.is_retired(0));
-}
-
-#[test]
-fn varying_batches_stop_allocating() {
-    let mut rig = Rig::new(&[H100], true, 0);
-    let memory = |rig: &Rig| rig.schedule.reports()[1].memory;
-    rig.time(4096, 1);
-    let small = memory(&rig);
-    rig.time(500_000, 1);
-    let large = memory(&rig);
-    assert!(small * 10 < large);
-    for pieces in [300, 77_777, 5000, 400_000] {
-        rig.time(pieces, 1);
-        assert_eq!(memory(&rig), large);
     }
 }
