@@ -170,7 +170,10 @@ impl Rig {
             self.events.push((end, Event::TaskEnds(task, outcome)));
         }
         for (device, card) in self.cards.iter().enumerate() {
-            while let Some(order) = self.schedule.next_order(device, self.now) {
+            // An allocation blocks the device's thread.
+            while self.schedule.devices[device].allocating_since().is_none()
+                && let Some(order) = self.schedule.next_order(device, self.now)
+            {
                 let (slot, mut end) = match order {
                     Order::Allocate { slot, .. } => (slot, self.now + card.pinning),
                     Order::Launch { slot, step } => {
