@@ -127,9 +127,9 @@ impl Device {
             return seconds
                 + self.allocating_since().map_or(0.0, |since| (now - since - PINNING).max(0.0));
         }
-        let latency = |step: &Step| self.paces[step.kernel].latency * step.layers.len() as f64;
-        let (elapsed, shortest) =
-            (now - self.progressed, self.running().map(latency).fold(0.0, f64::max));
+        let elapsed = now - self.progressed;
+        let shortest =
+            self.running().map(|step| step_latency(&self.paces, step)).fold(0.0, f64::max);
         (seconds - elapsed).max(elapsed - seconds.max(shortest)).max(0.0)
     }
 
@@ -267,9 +267,8 @@ impl Device {
         }
         for slot in self.slots.iter_mut().filter(|slot| slot.is_with_device()) {
             slot.waited += seconds;
-            let latency = |step: &Step| self.paces[step.kernel].latency * step.layers.len() as f64;
-            let allowed = slot.running_step().map_or(0.0, latency) * SLOWEST_STEP;
-            is_hung |= slot.waited > timeout + allowed;
+            let latency = slot.running_step().map_or(0.0, |step| step_latency(&self.paces, step));
+            is_hung |= slot.waited > timeout + latency * SLOWEST_STEP;
         }
         if is_hung && !self.is_retired() {
             self.is_stalled = true;
@@ -282,4 +281,9 @@ impl Device {
         let pieces = if is_freed { 0 } else { self.slots.iter().map(|slot| slot.capacity).sum() };
         WorkerReport { memory: pieces * STAGED_PIECE_SIZE, ..self.report.clone() }
     }
+}
+
+/// The least time in which a step can finish.
+fn step_latency(paces: &[Pace], step: &Step) -> f64 {
+    paces[step.kernel].latency * step.layers.len() as f64
 }
