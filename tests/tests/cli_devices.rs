@@ -18,9 +18,10 @@ fn main() -> ExitCode {
         Test::sandboxed("small_files_and_decoding_load_no_driver", on(gpu()), no_driver),
         Test::sandboxed("wrong_results_never_reach_a_plot", on(corrupting()), wrong_results),
         Test::sandboxed("a_starting_driver_is_not_waited_for", on(hanging()), starting_driver),
-        Test::sandboxed("ctrl_c_in_a_driver_is_no_crash", on(hanging()), interrupted_driver)
+        Test::sandboxed("a_signal_in_a_driver_is_no_crash", on(hanging()), interrupted_driver)
             .only_if(cfg!(unix), "needs signals"),
         Test::sandboxed("a_crashed_driver_can_be_retried", on(gpu()), crashed_driver),
+        Test::sandboxed("the_libraries_log_shows", on(gpu()), library_log),
         Test::sandboxed("bench_measures_and_fills_the_cache", on(gpu()), bench_and_cache),
     ])
 }
@@ -124,7 +125,7 @@ fn interrupted_driver(sandbox: &Sandbox) {
     write_input(sandbox, 1);
     let mut running = sandbox.spawn(&mut sloth(sandbox, "encode in plot --devices gpu"));
     assert!(harness::eventually(|| !sandbox.fired().is_empty()));
-    sandbox.succeed(sandbox.command("sh").args(["-c", &format!("kill -INT {}", running.id())]));
+    sandbox.succeed(sandbox.command("sh").args(["-c", &format!("kill -TERM {}", running.id())]));
     assert!(!running.wait().success());
     assert_eq!(json(sandbox, "cache list")["items"], Value::Array(Vec::new()));
     assert!(!sandbox.path().join("plot.sloth-partial").exists());
@@ -145,6 +146,18 @@ fn crashed_driver(sandbox: &Sandbox) {
     assert!(run(sandbox, "cache retry").contains("Test Card"));
     assert_eq!(json(sandbox, "devices")["devices"][0]["default"], true);
     assert!(run(sandbox, "encode in plot --devices gpu").contains("Test Card"));
+}
+
+fn library_log(sandbox: &Sandbox) {
+    write_input(sandbox, 1);
+    // A file in the cache folder's place makes the cache warn.
+    fs::write(sandbox.cache_dir(), "").unwrap();
+    let encode = |option| run(sandbox, &format!("encode in plot -f --devices gpu {option}"));
+    let (warning, detail) = ("was not cached", "no crash guard");
+    let (quiet, default, verbose) = (encode("--quiet"), encode(""), encode("--verbose"));
+    assert_eq!(quiet, "");
+    assert!(default.contains(warning) && !default.contains(detail), "{default}");
+    assert!(verbose.contains(warning) && verbose.contains(detail), "{verbose}");
 }
 
 fn bench_and_cache(sandbox: &Sandbox) {

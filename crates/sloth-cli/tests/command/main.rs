@@ -10,6 +10,8 @@ mod raw;
 #[cfg(unix)]
 mod resume;
 mod round_trip;
+#[cfg(target_os = "linux")]
+mod signals;
 mod support;
 #[cfg(unix)]
 mod terminal;

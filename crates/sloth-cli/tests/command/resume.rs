@@ -22,7 +22,10 @@ fn wait_until(condition: impl Fn() -> bool) {
 
 /// Starts `line` on a pipe that stalls before its end, and waits for a durable point.
 fn stalled(dir: &Dir, line: &str, input: &[u8]) -> Child {
-    let mut child = dir.command(&format!("{line} --max-loss 0.05")).spawn().unwrap();
+    // The tests themselves may have been started with a signal ignored.
+    let mut command = dir.program("env");
+    command.args(["--default-signal", env!("CARGO_BIN_EXE_sloth")]).args(line.split(' '));
+    let mut child = command.args(["--max-loss", "0.05"]).spawn().unwrap();
     child.stdin.as_mut().unwrap().write_all(&input[..5 * MIB]).unwrap();
     wait_until(|| {
         let journal = fs::read(dir.path("plot.sloth-resume")).unwrap_or_default();
@@ -57,7 +60,7 @@ fn expect_resumed(dir: &Dir, run: Run, options: &str) {
 
 #[test]
 fn a_killed_or_interrupted_run_resumes_to_the_same_bytes() {
-    for signal in [Signal::KILL, Signal::INT, Signal::TERM] {
+    for signal in [Signal::KILL, Signal::INT, Signal::TERM, Signal::HUP] {
         let (dir, input) = Dir::with_input(LENGTH);
         let run = signalled(stalled(&dir, "encode - plot", &input), signal);
         assert_eq!(run.stderr().contains("--resume continues"), signal != Signal::KILL);
@@ -178,15 +181,4 @@ fn a_running_encode_keeps_others_out_and_replaces_no_newcomer() {
     dir.write("plot", b"newcomer");
     Run::feed(first, &input[5 * MIB..]).fails(1, "created it meanwhile");
     assert_eq!(dir.read("plot"), b"newcomer");
-}
-
-#[test]
-fn an_interrupted_decode_leaves_nothing() {
-    let (dir, _) = Dir::with_input(2 * MIB);
-    let plot = dir.run("encode in -").bytes();
-    let mut child = dir.command("decode - out").spawn().unwrap();
-    child.stdin.as_mut().unwrap().write_all(&plot[..2 * GROUP]).unwrap();
-    wait_until(|| fs::metadata(dir.path("out.sloth-partial")).is_ok_and(|file| file.len() > 0));
-    signalled(child, Signal::INT);
-    assert_eq!(dir.names(), ["in"]);
 }

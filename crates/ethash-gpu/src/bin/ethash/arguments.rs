@@ -2,11 +2,12 @@
 
 use std::num::NonZeroUsize;
 
+use cl_cli::values::{hex, threads};
+use cl_cli::{Console, SharedCommand, Verbosity};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use ethash_gpu::{Chain, Epoch, Error, Searcher, Selection, Target};
 
-use crate::output::note;
-use crate::{interrupt, values};
+use crate::values;
 
 const NOTES: &str = "\
 Numbers are decimal, or hex after 0x. Hashes are 64 hex digits, with or without 0x.
@@ -20,12 +21,11 @@ Exit status: 0 on success, even for a range with no solution; 1 for an invalid p
 pub(crate) struct Arguments {
     #[command(subcommand)]
     pub(crate) command: Command,
-    /// Print one JSON object
-    #[arg(long, global = true)]
-    pub(crate) json: bool,
     /// Whose epochs to follow
     #[arg(long, global = true, value_enum, ignore_case = true, default_value = "eth")]
     pub(crate) chain: ChainName,
+    #[command(flatten)]
+    pub(crate) verbosity: Verbosity,
 }
 
 #[derive(Subcommand)]
@@ -46,7 +46,7 @@ pub(crate) enum Command {
         #[arg(long, value_name = "N", value_parser = values::integer)]
         nonce: u64,
         /// The block's mix digest
-        #[arg(long, value_name = "HEX", value_parser = values::hash)]
+        #[arg(long, value_name = "HEX", value_parser = hex::<32>)]
         mix_digest: [u8; 32],
         /// The block's difficulty
         #[arg(long = "difficulty", value_name = "D", value_parser = values::difficulty)]
@@ -56,13 +56,8 @@ pub(crate) enum Command {
     Search(SearchArguments),
     /// Measure each device's hash rate beside the limit that its memory sets
     Bench(BenchArguments),
-    /// Print a completion script for a shell
-    Completions {
-        /// The shell
-        shell: clap_complete::Shell,
-    },
-    /// Print the manual page
-    Man,
+    #[command(flatten)]
+    Shared(SharedCommand),
 }
 
 #[derive(Args)]
@@ -103,7 +98,7 @@ pub(crate) struct Block {
     #[arg(long = "block", value_name = "N", value_parser = values::integer)]
     number: u64,
     /// The Keccak-256 hash of the block's header without its nonce and mix digest
-    #[arg(long, value_name = "HEX", value_parser = values::hash)]
+    #[arg(long, value_name = "HEX", value_parser = hex::<32>)]
     pub(crate) header: [u8; 32],
 }
 
@@ -120,20 +115,19 @@ pub(crate) struct Hardware {
     #[arg(long, value_name = "LIST", default_value = "auto", allow_hyphen_values = true)]
     devices: Selection,
     /// How many CPU threads hash, up to 1024 [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
-    threads: Option<u16>,
+    #[arg(long, value_name = "N", value_parser = threads)]
+    threads: Option<NonZeroUsize>,
 }
 
 impl Hardware {
-    pub(crate) fn start(self) -> anyhow::Result<Searcher> {
-        interrupt::install()?;
+    pub(crate) fn start(self, console: Console) -> anyhow::Result<Searcher> {
         let mut builder = Searcher::builder().devices(self.devices);
-        if let Some(threads) = self.threads.and_then(|threads| NonZeroUsize::new(threads.into())) {
+        if let Some(threads) = self.threads {
             builder = builder.threads(threads);
         }
         let searcher = builder.build()?;
         if let Some(reason) = searcher.no_gpu() {
-            note(format_args!("note: searching on the CPU, which is slow: {reason}"));
+            console.warn(format_args!("searching on the CPU, which is slow: {reason}"));
         }
         Ok(searcher)
     }

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 use std::time::Instant;
 
 use anyhow::Result;
+use cl_cli::Console;
 use ethash_gpu::{Chain, Epoch, Goal, LightCache, Nonces, ROW_SIZE, ROWS_PER_HASH, Search, Target};
 use serde::Serialize;
 
@@ -37,9 +38,9 @@ struct DeviceFigures {
     read_limit: Option<f64>,
 }
 
-pub(crate) fn run(arguments: BenchArguments, chain: Chain) -> Result<Figures> {
+pub(crate) fn run(arguments: BenchArguments, chain: Chain, console: Console) -> Result<Figures> {
     let epoch = Epoch::of_block(chain, arguments.block)?;
-    let mut searcher = arguments.hardware.start()?;
+    let mut searcher = arguments.hardware.start(console)?;
 
     let started = Instant::now();
     let cache = LightCache::new(epoch)?;

@@ -1,25 +1,15 @@
 //! Answers, as JSON or as text.
 
 use std::fmt::{self, Display};
-use std::io::{self, BufWriter, Write};
+use std::io;
 
+use cl_cli::Console;
 use ethash_gpu::{DeviceReport, Seal};
 use serde::Serialize;
 
-pub(crate) fn print(answer: &(impl Serialize + Display), json: bool) -> io::Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    if json {
-        serde_json::to_writer_pretty(&mut out, answer)?;
-        writeln!(out)?;
-    } else {
-        write!(out, "{answer}")?;
-    }
-    out.flush()
-}
-
-/// Writes a line for the person watching. A closed stderr is no reason to lose a result.
-pub(crate) fn note(line: impl Display) {
-    let _ = writeln!(io::stderr(), "{line}");
+pub(crate) fn print(answer: &(impl Serialize + Display), console: Console) -> io::Result<()> {
+    let lines: Vec<_> = answer.to_string().lines().map(String::from).collect();
+    console.result(&serde_json::to_value(answer)?, &lines)
 }
 
 pub(crate) fn hex_nonce(nonce: u64) -> String {

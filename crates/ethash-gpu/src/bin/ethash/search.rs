@@ -2,16 +2,16 @@
 
 use std::fmt::{self, Display};
 use std::ops::ControlFlow;
-use std::process::ExitCode;
 
 use anyhow::Result;
+use cl_cli::{Console, interrupt};
 use ethash_gpu::{Chain, Error, Goal, LightCache, Nonces, Outcome, Partial, Progress, Search};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use crate::arguments::SearchArguments;
-use crate::interrupt;
-use crate::output::{self, DeviceSummary, HexSeal, hex_nonce, note, rate};
+use crate::output::{self, DeviceSummary, HexSeal, hex_nonce, rate};
+use crate::status;
 
 #[derive(Serialize)]
 struct Answer {
@@ -43,7 +43,7 @@ impl Display for Answer {
     }
 }
 
-pub(crate) fn run(arguments: SearchArguments, chain: Chain, json: bool) -> Result<ExitCode> {
+pub(crate) fn run(arguments: SearchArguments, chain: Chain, console: Console) -> Result<u8> {
     let SearchArguments { block, target, start, count, first, hardware } = arguments;
     let epoch = block.epoch(chain)?;
     let nonces = start.map_or_else(|| Nonces::random(count), |start| Nonces { start, count });
@@ -52,9 +52,9 @@ pub(crate) fn run(arguments: SearchArguments, chain: Chain, json: bool) -> Resul
 
     interrupt::defer();
     // The devices compile their kernels while the light cache is built.
-    let mut searcher = hardware.start()?;
+    let mut searcher = hardware.start(console)?;
     let cache = LightCache::new(epoch)?;
-    let mut watcher = Watcher::new(count)?;
+    let mut watcher = Watcher::new(count, console)?;
     let result = searcher.search_with(&cache, &search, |progress| watcher.see(progress));
     watcher.bar.finish_and_clear();
 
@@ -62,22 +62,20 @@ pub(crate) fn run(arguments: SearchArguments, chain: Chain, json: bool) -> Resul
     let (outcome, status, (solutions, remaining)) = match result {
         Ok(Outcome::Found(solutions)) => ("found", 0, (solutions, None)),
         Ok(Outcome::Exhausted) => ("exhausted", 0, (Vec::new(), None)),
-        Ok(Outcome::Stopped(partial)) => ("stopped", interrupt::STATUS, unfinished(partial)),
+        Ok(Outcome::Stopped(partial)) => ("stopped", status::STOPPED, unfinished(partial)),
         // What was found before the last device failed is still worth having.
         Err(ref error @ Error::NoDeviceLeft { ref partial, .. }) if partial.remaining != nonces => {
-            note(format_args!("error: {error}"));
-            ("failed", crate::ERROR, unfinished(partial.clone()))
+            console.warn(error);
+            ("failed", status::ERROR, unfinished(partial.clone()))
         }
         Err(error) => return Err(error.into()),
     };
     let solutions = solutions.into_iter().map(HexSeal::from).collect();
     let devices = searcher.reports().iter().map(DeviceSummary::from).collect();
     let answer = Answer { outcome, range: nonces.into(), solutions, remaining, devices };
-    output::print(&answer, json)?;
-    if !json || status != 0 {
-        note(answer.summary());
-    }
-    Ok(status.into())
+    output::print(&answer, console)?;
+    console.note(answer.summary());
+    Ok(status)
 }
 
 impl Answer {
@@ -96,14 +94,15 @@ impl Answer {
 
 /// Shows progress on a terminal, and warns once of each device that fails.
 struct Watcher {
+    console: Console,
     bar: ProgressBar,
     warned: Vec<usize>,
 }
 
 impl Watcher {
-    fn new(count: u64) -> Result<Self> {
+    fn new(count: u64, console: Console) -> Result<Self> {
         let style = ProgressStyle::with_template("{percent:>3}% {bar:24} {wide_msg}")?;
-        Ok(Self { bar: ProgressBar::new(count).with_style(style), warned: Vec::new() })
+        Ok(Self { console, bar: console.progress(Some(count), style), warned: Vec::new() })
     }
 
     fn see(&mut self, progress: Progress<'_>) -> ControlFlow<()> {
@@ -114,7 +113,7 @@ impl Watcher {
             match &device.failure {
                 Some(failure) if goes_on && !self.warned.contains(&index) => {
                     self.warned.push(index);
-                    self.bar.suspend(|| note(format_args!("warning: {device}: {failure}")));
+                    self.console.warn(format_args!("{device}: {failure}"));
                 }
                 None if device.hashes > 0 => {
                     rates.push(format!("{} {}", device.name, rate(device.hashes_per_second())));

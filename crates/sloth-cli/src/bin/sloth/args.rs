@@ -5,14 +5,14 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use cl_cli::values::{hex, threads};
+use cl_cli::{SharedCommand, Verbosity};
 use cl_core::Selection;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::error::ErrorKind;
 use clap::{Args, Parser, Subcommand, ValueHint};
 use sloth_cli::{Reader, Scheme, Source};
 use sloth_cpu::{Backend, IV_SIZE};
 
-use crate::failure::{Failure, Result, Status};
 use crate::output;
 use crate::values::{self, Shard};
 
@@ -33,39 +33,6 @@ pub(crate) struct Cli {
     pub(crate) verbosity: Verbosity,
 }
 
-impl Cli {
-    pub(crate) fn from_command_line() -> Result<Self> {
-        Self::try_parse().map_err(|error| match error.kind() {
-            ErrorKind::DisplayHelp
-            | ErrorKind::DisplayVersion
-            | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => error.exit(),
-            _ => Failure::new(Status::Usage, one_line(&error.to_string())),
-        })
-    }
-}
-
-/// The cause and the tips of a clap error, without its usage paragraphs.
-fn one_line(error: &str) -> String {
-    let lines = error.trim_start_matches("error: ").lines().map(str::trim);
-    let lines =
-        lines.take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
-    lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ").replace(" tip:", "; tip:")
-}
-
-#[derive(Args, Clone, Copy, Default)]
-#[command(next_help_heading = "Messages")]
-pub(crate) struct Verbosity {
-    /// Print the result as one line of JSON
-    #[arg(long, global = true)]
-    pub(crate) json: bool,
-    /// Print no progress and no summary
-    #[arg(short, long, global = true, conflicts_with = "verbose")]
-    pub(crate) quiet: bool,
-    /// Also print the parameters and each device's share
-    #[arg(short, long, global = true)]
-    pub(crate) verbose: bool,
-}
-
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Turn a file into a plot
@@ -80,22 +47,10 @@ pub(crate) enum Command {
         #[arg(value_hint = ValueHint::FilePath)]
         plot: PathBuf,
     },
-    /// List the OpenCL devices with the numbers that --devices takes
-    Devices,
     /// Measure this machine's devices for a few seconds
     Bench(Bench),
-    /// List or clear the compiled GPU programs, or try a driver again
-    Cache {
-        #[command(subcommand)]
-        action: CacheAction,
-    },
-    /// Print a completion script for a shell
-    Completions {
-        /// The shell
-        shell: clap_complete::Shell,
-    },
-    /// Print the man page
-    Man,
+    #[command(flatten)]
+    Shared(SharedCommand),
 }
 
 impl Command {
@@ -184,24 +139,14 @@ pub(crate) struct Bench {
     pub(crate) hardware: Hardware,
 }
 
-#[derive(Subcommand, Clone, Copy)]
-pub(crate) enum CacheAction {
-    /// List the compiled programs, and any drivers left out after crashes
-    List,
-    /// Remove everything in the cache
-    Clear,
-    /// Try the drivers that were left out after crashes again
-    Retry,
-}
-
 #[derive(Args)]
 #[command(next_help_heading = "Plot (a plot that is not raw remembers these)")]
 pub(crate) struct PlotOptions {
     /// The farmer's 32-byte public key, from which the base IV is derived
-    #[arg(long, value_name = "HEX", group = "key", value_parser = values::key)]
+    #[arg(long, value_name = "HEX", group = "key", value_parser = hex::<IV_SIZE>)]
     pub(crate) public_key: Option<[u8; IV_SIZE]>,
     /// The 32-byte base IV itself [default: random]
-    #[arg(long, value_name = "HEX", group = "key", value_parser = values::key)]
+    #[arg(long, value_name = "HEX", group = "key", value_parser = hex::<IV_SIZE>)]
     pub(crate) iv: Option<[u8; IV_SIZE]>,
     /// Passes over each piece, from 1 to 4096 [default: 1]
     #[arg(long, value_name = "N", value_parser = values::layers, allow_negative_numbers = true)]
@@ -226,7 +171,7 @@ pub(crate) struct Hardware {
     #[arg(long, value_name = "LIST", default_value = "auto", allow_hyphen_values = true)]
     pub(crate) devices: Selection,
     /// The most CPU threads to compute on [default: one a core]
-    #[arg(long, value_name = "N", value_parser = values::threads, allow_negative_numbers = true)]
+    #[arg(long, value_name = "N", value_parser = threads, allow_negative_numbers = true)]
     pub(crate) threads: Option<NonZeroUsize>,
     /// The CPU's arithmetic [default: the fastest that it has]
     #[arg(long, value_name = "NAME", ignore_case = true)]

@@ -3,15 +3,15 @@
 use std::time::{Duration, Instant};
 
 use cl_cache::Cache;
+use cl_cli::Console;
 use cl_core::Selection;
 use rayon::ThreadPoolBuilder;
 use serde_json::json;
 use sloth_cpu::{PIECE_SIZE, iv};
 
-use crate::console::{self, Console};
 use crate::engine::Engine;
 use crate::failure::{Failure, Result};
-use crate::{args, exit};
+use crate::{args, progress};
 
 /// 512 MiB, which fills the largest GPUs.
 const ENCODE_PIECES: usize = 1 << 17;
@@ -45,8 +45,6 @@ pub(crate) fn run(args: &args::Bench, console: Console) -> Result<()> {
     }
 
     let spinner = console.spinner();
-    let shown = spinner.clone();
-    exit::on_interrupt(move || shown.finish_and_clear());
     let mut rows = Vec::new();
     for (name, selection) in encoders {
         spinner.set_message(format!("measuring {name}"));
@@ -63,12 +61,11 @@ pub(crate) fn run(args: &args::Bench, console: Console) -> Result<()> {
         json!({ "work": work, "name": name, "bytes_per_second": rate.as_ref().ok(), "error": error })
     });
     console.result(&json!({ "results": results.collect::<Vec<_>>(), "no_gpu": no_gpu }), &lines)?;
-    let failure = rows.into_iter().find_map(|row| row.rate.err());
-    failure.map_or(Ok(()), |failure| Err(Failure { in_result: true, ..failure }))
+    rows.into_iter().try_for_each(|row| row.rate.map(drop))
 }
 
 fn describe(Row { work, name, rate }: &Row) -> String {
-    let rate = rate.as_ref().map_or("failed".into(), |&rate| console::rate(rate));
+    let rate = rate.as_ref().map_or("failed".into(), |&rate| progress::rate(rate));
     format!("{work}  {rate:>12}  {name}")
 }
 

@@ -2,16 +2,16 @@
 
 use std::time::Instant;
 
+use cl_cli::{Console, interrupt};
 use serde_json::json;
 use sloth_cli::format::pieces_in;
 use sloth_cli::{Error, Reader};
 
-use crate::console::{self, Console};
 use crate::failure::{Failure, Result};
 use crate::input::Input;
 use crate::output::Output;
 use crate::staged::Staged;
-use crate::{args, exit, plot};
+use crate::{args, plot, progress};
 
 pub(crate) fn run(args: &args::Decode, console: Console) -> Result<()> {
     let started = Instant::now();
@@ -26,15 +26,13 @@ pub(crate) fn run(args: &args::Decode, console: Console) -> Result<()> {
     let output = Output::open(&args.output, args.force, &inputs)?;
     output.staged().map(Staged::start_over).transpose()?;
     let paths = output.staged().map(|staged| staged.paths.clone());
-    let bar = console.progress("decoding", total, 0);
-    let clean_up = {
-        let bar = bar.clone();
-        move || {
-            bar.finish_and_clear();
-            paths.iter().for_each(|paths| paths.discard());
-        }
-    };
-    exit::on_interrupt(clean_up.clone());
+    let bar = progress::bar(console, "decoding", total, 0);
+    let discard = move || paths.iter().for_each(|paths| paths.discard());
+    let on_signal = discard.clone();
+    interrupt::set_cleanup(move || {
+        on_signal();
+        None
+    });
 
     let reader = Reader {
         pieces: args.pieces.clone(),
@@ -45,7 +43,7 @@ pub(crate) fn run(args: &args::Decode, console: Console) -> Result<()> {
         let bytes = reader.decode(&output.sink()?).map_err(explain)?;
         output.commit().map(|()| bytes)
     };
-    let bytes = decode().inspect_err(|_| clean_up())?;
+    let bytes = decode().inspect_err(|_| discard())?;
     bar.finish_and_clear();
 
     let (time, cpu) = (started.elapsed(), args.hardware.cpu_name());
@@ -55,8 +53,8 @@ pub(crate) fn run(args: &args::Decode, console: Console) -> Result<()> {
         "seconds": time.as_secs_f64(),
         "devices": [{ "name": cpu, "pieces": pieces_in(bytes) }],
     });
-    let line = format!("decoded {} on {cpu}", console::throughput(bytes, time));
-    console.summary(&plot::with_parameters(fields, &scheme), line)
+    let line = format!("decoded {} on {cpu}", progress::throughput(bytes, time));
+    Ok(console.summary(&plot::with_parameters(fields, &scheme), line)?)
 }
 
 fn explain(error: Error) -> Failure {

@@ -3,20 +3,20 @@
 use std::mem::ManuallyDrop;
 use std::time::Instant;
 
+use cl_cli::{Console, interrupt};
 use indicatif::DecimalBytes;
 use serde_json::json;
 use sloth_cli::format::pieces_in;
 use sloth_cli::{Error, Scheme, Writer};
 use sloth_cpu::PIECE_SIZE;
 
-use crate::console::{self, Console};
 use crate::engine::{self, Engine};
 use crate::failure::{Failure, Result, Status};
 use crate::input::Input;
 use crate::output::Output;
 use crate::plot::{self, Share};
 use crate::resume::{Plan, Unfinished, WINDOW_LATENCY};
-use crate::{args, cache, exit};
+use crate::{args, progress};
 
 pub(crate) fn run(args: &args::Encode, console: Console) -> Result<()> {
     let started = Instant::now();
@@ -44,7 +44,11 @@ pub(crate) fn run(args: &args::Encode, console: Console) -> Result<()> {
     // Until this run has begun, the files are an earlier run's or else empty.
     let empty = staged.filter(|staged| staged.earlier.is_none()).map(|staged| staged.paths.clone());
     let discard_empty = move || empty.iter().for_each(|paths| paths.discard());
-    exit::on_interrupt(discard_empty.clone());
+    let on_signal = discard_empty.clone();
+    interrupt::set_cleanup(move || {
+        on_signal();
+        None
+    });
     let prepare = || {
         let plan = Plan::new(args, &inputs, staged)?;
         let scheme = args.plot.scheme(plan.job.base_iv, indices.as_ref(), share.as_ref())?;
@@ -52,7 +56,7 @@ pub(crate) fn run(args: &args::Encode, console: Console) -> Result<()> {
         let (devices, layers) = (&args.hardware.devices, plan.job.layers);
         let engine = Engine::new(&args.hardware, devices, layers, remaining)?;
         if engine::may_pick_a_gpu(devices, layers, remaining) {
-            cache::warn_of_crashed_drivers(console);
+            cl_cli::warn_of_crashed_drivers(console);
         }
         let unfinished = staged.map(|staged| Unfinished::start(staged, &plan, args)).transpose()?;
         // Dropping the engine would wait for a driver that is still starting.
@@ -64,16 +68,9 @@ pub(crate) fn run(args: &args::Encode, console: Console) -> Result<()> {
 
     let skipped = plan.skipped();
     let verb = if skipped > 0 { "resuming" } else { "encoding" };
-    let bar = console.progress(verb, source.size(), skipped);
-    exit::on_interrupt({
-        let (bar, unfinished) = (bar.clone(), unfinished.clone());
-        move || {
-            bar.finish_and_clear();
-            if let Some(advice) = unfinished.and_then(|run| run.abandon(true)) {
-                console.warn(format_args!("interrupted; {advice}"));
-            }
-        }
-    });
+    let bar = progress::bar(console, verb, source.size(), skipped);
+    let run = unfinished.clone();
+    interrupt::set_cleanup(move || run?.abandon(true));
     let write = || {
         let writer = Writer {
             input: &source,
@@ -94,7 +91,7 @@ pub(crate) fn run(args: &args::Encode, console: Console) -> Result<()> {
         output.commit().map(|()| length)
     };
     let written = write();
-    exit::disarm();
+    interrupt::disarm();
     bar.finish_and_clear();
     let length = written.map_err(|failure: Failure| {
         // Bad input will not get better, but a refusal must not cost an earlier run's work.
@@ -117,7 +114,7 @@ fn summarize(
 ) -> Result<()> {
     let time = started.elapsed();
     let usage = engine.report(console);
-    let mut line = format!("encoded {}", console::throughput(length - skipped, time));
+    let mut line = format!("encoded {}", progress::throughput(length - skipped, time));
     if !usage.names.is_empty() {
         line += &format!(" on {}", usage.names);
     }
@@ -132,5 +129,5 @@ fn summarize(
         "devices": usage.json,
         "no_gpu": usage.no_gpu,
     });
-    console.summary(&plot::with_parameters(fields, scheme), line)
+    Ok(console.summary(&plot::with_parameters(fields, scheme), line)?)
 }

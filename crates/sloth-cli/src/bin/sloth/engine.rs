@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use cl_cli::{Console, counted};
 use cl_core::Selection;
 use serde_json::{Value, json};
 use sloth_cli::{EncodeError, Writer};
@@ -11,8 +12,8 @@ use sloth_cpu::PIECE_SIZE;
 use sloth_gpu::{OpenCLEncodeError, OpenClBatch, OpenClEncoder, WorkerReport};
 
 use crate::args::Hardware;
-use crate::console::{self, Console, counted};
 use crate::failure::{Failure, Result};
+use crate::progress;
 
 /// Bytes times layers below which the CPU finishes before a driver would have started.
 const HINT_FROM: u64 = 256 << 20;
@@ -75,7 +76,7 @@ impl Engine {
     pub(crate) fn report(&self, console: Console) -> Usage {
         let report = self.encoder.report();
         for worker in &report.workers {
-            let (name, rate) = (&worker.name, console::rate(worker.bytes_per_second()));
+            let (name, rate) = (&worker.name, progress::rate(worker.bytes_per_second()));
             console.detail(format_args!("{name}: {} at {rate}", counted(worker.pieces, "piece")));
             if let Some(why) = &worker.dropped {
                 console.warn(format_args!("{name} was dropped: {why}"));

@@ -1,6 +1,6 @@
 //! What went wrong, as one line and an exit status.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
@@ -14,32 +14,27 @@ pub(crate) enum Status {
     Usage = 2,
     Damaged = 3,
     Device = 4,
-    /// What a shell reports for a program that SIGPIPE ended.
-    ClosedPipe = 141,
+    ClosedPipe = cl_cli::CLOSED_PIPE as isize,
 }
 
-/// Every exit status with its meaning, for the man page.
-pub(crate) const EXIT_STATUSES: [(&str, &str); 7] = [
+/// The exit statuses with their meanings, for the man page.
+pub(crate) const EXIT_STATUSES: [(&str, &str); 5] = [
     ("0", "Success."),
     ("1", "A file could not be opened, read or written."),
     ("2", "The options, or the input for them, were refused."),
     ("3", "The plot is damaged, is no plot, or does not match the original."),
     ("4", "The devices that were asked for are missing or failed."),
-    ("130, 143", "Ended by Ctrl-C or SIGTERM."),
-    ("141", "The reader of the output closed its pipe."),
 ];
 
 #[derive(Debug)]
 pub(crate) struct Failure {
     pub(crate) status: Status,
     pub(crate) message: String,
-    /// Whether the JSON result has already been printed, and says what failed.
-    pub(crate) in_result: bool,
 }
 
 impl Failure {
     pub(crate) fn new(status: Status, message: impl Display) -> Self {
-        Self { status, message: message.to_string(), in_result: false }
+        Self { status, message: message.to_string() }
     }
 
     pub(crate) fn usage(message: impl Display) -> Self {
@@ -59,6 +54,12 @@ impl Failure {
 
     pub(crate) fn advise(self, advice: &str) -> Self {
         Self { message: format!("{}; {advice}", self.message), ..self }
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
     }
 }
 

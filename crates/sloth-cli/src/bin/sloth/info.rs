@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use cl_cli::Console;
 use indicatif::DecimalBytes;
 use serde_json::json;
 use sloth_cli::format::{Parameters, VERSION, pieces_in};
 use sloth_cli::{Reader, Scheme};
 
-use crate::console::Console;
 use crate::failure::{Failure, Result, Status};
 use crate::input::Input;
 use crate::plot;
@@ -38,7 +38,7 @@ pub(crate) fn run(path: &Path, console: Console) -> Result<()> {
     if length.is_none() {
         let message =
             format!("{} is cut short or damaged: `sloth verify` says where", source.name());
-        return Err(Failure { in_result: true, ..Failure::new(Status::Damaged, message) });
+        return Err(Failure::new(Status::Damaged, message));
     }
     Ok(())
 }

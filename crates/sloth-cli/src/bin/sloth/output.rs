@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use same_file::Handle;
 use sloth_cli::Sink;
 
-use crate::exit;
 use crate::failure::{Failure, Result};
 use crate::input::{self, Input};
 use crate::staged::Staged;
@@ -90,7 +89,7 @@ impl Output {
         match self {
             Self::Staged(staged) => staged.commit(),
             Self::Stream { name, file } => {
-                exit::disarm();
+                cl_cli::interrupt::disarm();
                 if file.metadata().is_ok_and(|metadata| input::is_disk(&metadata)) {
                     file.sync_all().map_err(Failure::cannot("write", Path::new(name)))?;
                 }

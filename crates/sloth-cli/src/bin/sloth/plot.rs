@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::path::Path;
 
+use cl_cli::counted;
 use serde_json::{Value, json};
 use sloth_cli::format::{Parameters, pieces_in};
 use sloth_cli::{Scheme, Source};
 use sloth_cpu::{IV_SIZE, PIECE_SIZE, iv};
 
 use crate::args::PlotOptions;
-use crate::console::counted;
 use crate::failure::{Failure, Result};
 use crate::input::{self, Input};
 use crate::values::Shard;

@@ -11,7 +11,7 @@ use twox_hash::XxHash3_64;
 use crate::failure::{Failure, Result};
 use crate::input::Input;
 use crate::journal::{self, Record};
-use crate::{exit, output};
+use crate::output;
 
 /// Leaves room for a suffix within the usual limit of 255 bytes.
 const LONGEST_STEM: usize = 230;
@@ -101,7 +101,7 @@ impl Staged {
     pub(crate) fn commit(&self) -> Result<()> {
         let failed = Failure::cannot("write", Path::new(&self.name));
         self.file.sync_all().map_err(&failed)?;
-        exit::disarm();
+        cl_cli::interrupt::disarm();
         if !self.force && self.target.exists() {
             return Err(failed(io::Error::other("another program has created it meanwhile")));
         }

@@ -1,32 +1,14 @@
 //! Option values, as people type and paste them.
 
 use std::fmt;
-use std::num::{IntErrorKind, NonZeroUsize};
+use std::num::IntErrorKind;
 use std::ops::Range;
 use std::str::FromStr;
 use std::time::Duration;
 
+use cl_cli::values::{count_up_to, trim};
 use serde::{Deserialize, Serialize};
 use sloth_cli::format::MAX_LAYERS;
-use sloth_cpu::IV_SIZE;
-
-const MAX_THREADS: u64 = 1024;
-
-/// Also drops the byte-order mark that `"$(cat key.txt)"` brings from a Windows editor.
-fn trim(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
-}
-
-pub(crate) fn key(text: &str) -> Result<[u8; IV_SIZE], String> {
-    let text = trim(text);
-    let digits = text.strip_prefix("0x").or(text.strip_prefix("0X")).unwrap_or(text);
-    if let Some((at, wrong)) = digits.chars().enumerate().find(|(_, c)| !c.is_ascii_hexdigit()) {
-        let position = at + 1 + text.len() - digits.len();
-        return Err(format!("character {position}, {wrong:?}, is not a hex digit"));
-    }
-    hex::FromHex::from_hex(digits)
-        .map_err(|_| format!("it needs 64 hex digits (32 bytes), and has {}", digits.len()))
-}
 
 pub(crate) fn number(text: &str) -> Result<u64, String> {
     trim(text).parse().map_err(|error: std::num::ParseIntError| match error.kind() {
@@ -35,17 +17,8 @@ pub(crate) fn number(text: &str) -> Result<u64, String> {
     })
 }
 
-fn count_up_to(limit: u64, text: &str) -> Result<u64, String> {
-    let count = number(text).ok().filter(|count| (1..=limit).contains(count));
-    count.ok_or_else(|| format!("it must be a whole number from 1 to {limit}"))
-}
-
 pub(crate) fn layers(text: &str) -> Result<u32, String> {
     count_up_to(MAX_LAYERS.into(), text).map(|layers| layers as u32)
-}
-
-pub(crate) fn threads(text: &str) -> Result<NonZeroUsize, String> {
-    count_up_to(MAX_THREADS, text).map(|count| NonZeroUsize::MIN.saturating_add(count as usize - 1))
 }
 
 pub(crate) fn seconds(text: &str) -> Result<Duration, String> {

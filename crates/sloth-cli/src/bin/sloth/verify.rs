@@ -3,15 +3,15 @@
 use std::path::Path;
 use std::time::Instant;
 
+use cl_cli::{Console, counted};
 use serde_json::{Value, json};
 use sloth_cli::format::pieces_in;
 use sloth_cli::{Damage, Fault, Outcome, Reader};
 
-use crate::console::{self, Console, counted};
 use crate::failure::{Failure, Result, Status};
 use crate::input::Input;
 use crate::plot::{self, Share};
-use crate::{args, exit};
+use crate::{args, progress};
 
 pub(crate) fn run(args: &args::Verify, console: Console) -> Result<()> {
     let started = Instant::now();
@@ -32,9 +32,7 @@ pub(crate) fn run(args: &args::Verify, console: Console) -> Result<()> {
     console.detail(plot::describe(&scheme));
 
     let total = plot::bytes_to_read(&source, &scheme, args.pieces.as_ref())?;
-    let bar = console.progress("verifying", total, 0);
-    let shown = bar.clone();
-    exit::on_interrupt(move || shown.finish_and_clear());
+    let bar = progress::bar(console, "verifying", total, 0);
     let reader = Reader {
         pieces: args.pieces.clone(),
         progress: &|bytes| bar.set_position(bytes),
@@ -54,7 +52,7 @@ pub(crate) fn run(args: &args::Verify, console: Console) -> Result<()> {
         });
         let verdict =
             original.as_ref().map_or("is sound".into(), |o| format!("matches {}", o.name()));
-        let (speed, cpu) = (console::throughput(outcome.bytes, time), args.hardware.cpu_name());
+        let (speed, cpu) = (progress::throughput(outcome.bytes, time), args.hardware.cpu_name());
         lines.push(format!("{name} {verdict}{part}: checked {speed} on {cpu}"));
     }
     let fields = json!({
@@ -76,8 +74,7 @@ fn verdict(name: &str, outcome: &Outcome) -> Result<()> {
         0 => first.to_string(),
         count => counted(count, "bad piece"),
     };
-    let failure = Failure::new(Status::Damaged, format!("{name} failed the check: {problem}"));
-    Err(Failure { in_result: true, ..failure })
+    Err(Failure::new(Status::Damaged, format!("{name} failed the check: {problem}")))
 }
 
 fn to_json(damage: &Damage) -> Value {

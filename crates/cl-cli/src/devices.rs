@@ -1,40 +1,41 @@
-//! `sloth devices`.
+//! The subcommand `devices`.
+
+use std::io;
 
 use cl_cache::Cache;
 use cl_core::{Device, Skipped};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
-use sloth_cpu::Backend;
 
-use crate::args::Hardware;
 use crate::console::{Console, counted};
-use crate::failure::Result;
+
+/// How a command describes its own code for the CPU.
+#[derive(Debug)]
+pub struct Cpu {
+    /// The rest of the line that begins with `cpu`.
+    pub line: String,
+    /// The member `cpu` of the JSON.
+    pub json: Value,
+}
 
 /// Having no OpenCL is an answer and no failure: the CPU is always there.
-pub(crate) fn run(console: Console) -> Result<()> {
+pub(crate) fn run(console: Console, cpu: Cpu) -> io::Result<()> {
     let cache = Cache::default();
     let (devices, skipped, none): (&[Device], &[Skipped], _) = match cache.inventory() {
         Ok(found) => (found.devices(), found.skipped(), found.require_device().err()),
         Err(error) => (&[], &[], Some(error)),
     };
     let none = none.map(|why| why.to_string());
-    let threads = Hardware::default().threads().get();
-    let backends: Vec<_> = Backend::available().map(Backend::name).collect();
 
-    let mut lines = vec![format!(
-        "cpu  {}, {} (back ends: {})",
-        Hardware::default().cpu_name(),
-        counted(threads as u64, "thread"),
-        backends.join(", ")
-    )];
+    let mut lines = vec![format!("cpu  {}", cpu.line)];
     for device in devices {
-        lines.extend(describe(device, cache.veto(device)));
+        lines.extend(describe(device, cache.veto(device), console.name()));
     }
     lines.extend(skipped.iter().map(|skipped| format!("skipped: {skipped}")));
     lines.extend(none.clone());
 
     let value = json!({
-        "cpu": { "threads": threads, "backend": Backend::best().name(), "backends": backends },
+        "cpu": cpu.json,
         "devices": devices.iter().map(|d| to_json(d, cache.veto(d))).collect::<Vec<_>>(),
         "skipped": skipped.iter().map(|skipped| json!({
             "platform": skipped.platform,
@@ -46,7 +47,7 @@ pub(crate) fn run(console: Console) -> Result<()> {
     console.result(&value, &lines)
 }
 
-fn describe(device: &Device, veto: Option<String>) -> Vec<String> {
+fn describe(device: &Device, veto: Option<String>, command: &str) -> Vec<String> {
     let units = counted(device.compute_units.into(), "compute unit");
     let mut lines = vec![
         format!("{:<4} {}", device.number, device.name),
@@ -59,7 +60,7 @@ fn describe(device: &Device, veto: Option<String>) -> Vec<String> {
     lines.extend(device.pci.map(|pci| format!("     PCI {pci}")));
     lines.extend(device.uuid.map(|uuid| format!("     UUID {uuid}")));
     match veto {
-        Some(why) => lines.push(format!("     left out: {why} (or run `sloth cache retry`)")),
+        Some(why) => lines.push(format!("     left out: {why} (or run `{command} cache retry`)")),
         None if device.is_gpu() => {}
         None => lines.push(format!("     no GPU, so used only with --devices {}", device.number)),
     }

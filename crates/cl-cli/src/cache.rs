@@ -1,26 +1,39 @@
-//! `sloth cache`.
+//! The subcommand `cache`.
 
+use std::io;
 use std::time::UNIX_EPOCH;
 
 use cl_cache::{Cache, Item, ItemKind};
 use indicatif::{DecimalBytes, HumanDuration};
 use serde_json::{Value, json};
 
-use crate::args::CacheAction;
 use crate::console::{Console, counted};
-use crate::failure::{Failure, Result};
 
-pub(crate) fn run(action: CacheAction, console: Console) -> Result<()> {
+/// What `cache` does.
+#[derive(clap::Subcommand, Clone, Copy, Debug)]
+pub enum CacheAction {
+    /// List the compiled programs, and any drivers left out after crashes
+    List,
+    /// Remove everything in the cache
+    Clear,
+    /// Try the drivers that were left out after crashes again
+    Retry,
+}
+
+pub(crate) fn run(action: CacheAction, console: Console) -> io::Result<()> {
     let cache = Cache::default();
     let Some(folder) = cache.dir() else {
         let line = "the cache is off: OPENCL_CACHE_DISABLE is set, or there is no home folder";
         return console.result(&json!({ "folder": null, "items": [] }), &[line.into()]);
     };
-    let items = match action {
-        CacheAction::List => cache.list().map_err(Failure::cannot("read", folder))?,
-        CacheAction::Clear => cache.clear().map_err(Failure::cannot("clear", folder))?,
-        CacheAction::Retry => cache.forget_crashes().map_err(Failure::cannot("change", folder))?,
+    let (verb, items) = match action {
+        CacheAction::List => ("read", cache.list()),
+        CacheAction::Clear => ("clear", cache.clear()),
+        CacheAction::Retry => ("change", cache.forget_crashes()),
     };
+    let items = items.map_err(|cause| {
+        io::Error::other(format!("cannot {verb} {}: {cause}", folder.display()))
+    })?;
     let bytes = DecimalBytes(items.iter().map(|item| item.bytes).sum());
     let total = format!("{} ({bytes})", counted(items.len() as u64, "file"));
     let lines = match action {
@@ -42,8 +55,8 @@ pub(crate) fn run(action: CacheAction, console: Console) -> Result<()> {
 }
 
 /// Names the drivers that automatic selection will pass over. This loads none of them.
-pub(crate) fn warn_of_crashed_drivers(console: Console) {
-    // Cache trouble is no reason to stop an encode.
+pub fn warn_of_crashed_drivers(console: Console) {
+    // Cache trouble is no reason to stop the work.
     let items = Cache::default().list().unwrap_or_default();
     let crashes = items.iter().filter(|item| item.kind == ItemKind::Crash);
     let mut labels: Vec<_> = crashes.filter_map(|item| item.label.as_deref()).collect();
@@ -51,7 +64,8 @@ pub(crate) fn warn_of_crashed_drivers(console: Console) {
     for crashes in labels.chunk_by(|a, b| a == b) {
         if let [driver, _, ..] = crashes {
             console.warn(format_args!(
-                "{driver} is left out after repeated crashes; `sloth cache retry` tries it again"
+                "{driver} is left out after repeated crashes; `{} cache retry` tries it again",
+                console.name()
             ));
         }
     }
