@@ -8,9 +8,9 @@ use std::time::Instant;
 use ethash_gpu::{Epoch, Error, LightCache, Target};
 
 const ROUNDS: u64 = 21;
-/// A sample reads 64 MiB of cache items, so that it does not run on what the last one left in
+/// A sample reads 128 MiB of cache items, so that it does not run on what the last one left in
 /// the CPU's caches. No nonce is verified twice in a row, for the same reason.
-const NONCES_PER_SAMPLE: u64 = 32;
+const NONCES_PER_SAMPLE: u64 = 64;
 const HEADER: [u8; 32] = [0x5a; 32];
 
 fn timed<T>(work: impl FnOnce() -> T) -> (T, f64) {

@@ -1,11 +1,13 @@
 //! Which seed and sizes belong to a block.
 
+use std::ops::Range;
+
 use crate::Error;
 use crate::keccak::keccak_256;
 
-/// The bytes in an item of the light cache or the dataset.
+/// The bytes in an item of the light cache or the DAG.
 pub(crate) const ITEM_SIZE: u64 = 64;
-/// The bytes in a row of the dataset: two items, which a hash reads together.
+/// The bytes in a row of the DAG: two items, which a hash reads together.
 pub const ROW_SIZE: u64 = 128;
 
 const EPOCH_LENGTH: u64 = 30_000;
@@ -32,6 +34,34 @@ impl Chain {
         (LAST_BLOCK_EPOCH + 1) * self.epoch_length(u64::MAX) - 1
     }
 
+    /// The first block after the merge, from which the chain has no proof of work.
+    pub fn merge_block(self) -> Option<u64> {
+        match self {
+            Self::Ethereum => Some(15_537_394),
+            Self::EthereumClassic => None,
+        }
+    }
+
+    /// The chain that this one is not.
+    pub fn other(self) -> Self {
+        match self {
+            Self::Ethereum => Self::EthereumClassic,
+            Self::EthereumClassic => Self::Ethereum,
+        }
+    }
+
+    /// Whether both chains accept `block` and give it different epochs, as they do from ECIP-1099.
+    pub fn differ_at(block: u64) -> bool {
+        (ECIP_1099_BLOCK..=Self::Ethereum.last_block()).contains(&block)
+    }
+
+    /// The blocks that share an epoch with `block`, which is at most [`Self::last_block`].
+    pub(crate) fn epoch_blocks(self, block: u64) -> Range<u64> {
+        let length = self.epoch_length(block);
+        let start = block - block % length;
+        start..start + length
+    }
+
     fn epoch_length(self, block: u64) -> u64 {
         match self {
             Self::EthereumClassic if block >= ECIP_1099_BLOCK => 2 * EPOCH_LENGTH,
@@ -40,7 +70,7 @@ impl Chain {
     }
 }
 
-/// The seed and sizes that determine a light cache and a dataset.
+/// The seed and sizes that determine a light cache and a DAG.
 ///
 /// An epoch's number does not identify it: Ethereum Classic has two epochs 200.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,7 +105,7 @@ impl Epoch {
     }
 
     /// An epoch of no chain, numbered 0, for tests and experiments. The sizes are in bytes: whole
-    /// 64-byte items for the cache and whole 128-byte rows for the dataset, fewer than 2^31 of
+    /// 64-byte items for the cache and whole 128-byte rows for the DAG, fewer than 2^31 of
     /// either.
     pub fn custom(seed: [u8; 32], cache_size: u64, dataset_size: u64) -> Result<Self, Error> {
         let count = |size: u64, unit: u64| {
@@ -112,7 +142,7 @@ impl Epoch {
         u64::from(self.cache_items) * ITEM_SIZE
     }
 
-    /// The bytes in the dataset.
+    /// The bytes in the DAG.
     pub fn dataset_size(&self) -> u64 {
         u64::from(self.rows) * ROW_SIZE
     }

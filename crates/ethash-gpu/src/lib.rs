@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod block;
 mod device;
 mod epoch;
 mod error;
@@ -7,8 +8,10 @@ mod keccak;
 mod light;
 mod search;
 mod target;
+mod verifier;
 mod words;
 
+pub use block::{Block, BlockError, BlockReader, Header, Place, ReadError};
 pub use cl_cache::Cache;
 pub use cl_core::Selection;
 pub use epoch::{Chain, Epoch, ROW_SIZE};
@@ -20,3 +23,4 @@ pub use search::{
     SearcherBuilder,
 };
 pub use target::Target;
+pub use verifier::{Verdict, Verifier, VerifierBuilder};

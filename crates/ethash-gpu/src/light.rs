@@ -1,8 +1,8 @@
 //! The light cache, and hashing from it on the CPU.
 //!
-//! An item is a chain of 256 cache reads, each of which waits for the one before, so the time
-//! goes on memory latency. Independent chains therefore advance in step, and the cache lies in
-//! huge pages where the system gives them.
+//! A DAG item takes 256 reads of the cache, each of which waits for the one before, so the time
+//! goes on memory latency. Many items therefore advance in step, each prefetching its next read,
+//! and the cache lies in huge pages where the system gives them.
 
 use std::sync::Arc;
 use std::{array, fmt};
@@ -17,10 +17,10 @@ use crate::{Epoch, Error, Rejection, Target};
 
 const CACHE_ROUNDS: usize = 3;
 const PARENTS: u32 = 256;
-/// The dataset rows that one hash reads.
+/// The DAG rows that one hash reads.
 pub const ROWS_PER_HASH: u32 = 64;
-/// Nonces hashed in step: 16 chains, about as many misses as a core keeps in flight.
-pub(crate) const NONCES_IN_STEP: usize = 8;
+/// Two items each. Fewer leave the prefetches too little time, and more overflow the L1 cache.
+pub(crate) const NONCES_IN_STEP: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// A nonce with the two results of hashing it.
@@ -28,13 +28,13 @@ const HUGE_PAGE: usize = 2 << 20;
 pub struct Seal {
     /// The nonce, which is hashed as eight little-endian bytes.
     pub nonce: u64,
-    /// The digest of the dataset rows that were read, which a block carries.
+    /// The digest of the DAG rows that were read, which a block carries.
     pub mix_digest: [u8; 32],
     /// The final hash, which is compared with the target.
     pub hash: [u8; 32],
 }
 
-/// An epoch's light cache, from which any dataset item and so any hash can be worked out.
+/// An epoch's light cache, from which any DAG item and so any hash can be worked out.
 /// Clones share the memory.
 #[derive(Clone)]
 pub struct LightCache {
@@ -69,21 +69,20 @@ impl LightCache {
         bytemuck::cast_slice(&self.memory[..self.epoch.cache_size() as usize])
     }
 
-    /// Works out the 64-byte dataset item at `index`.
+    /// Works out the 64-byte DAG item at `index`.
     pub fn dataset_item(&self, index: u32) -> [u8; 64] {
-        words::to_bytes(&self.dataset_rows([index / 2])[0][index as usize % 2])
+        words::to_bytes(&self.dag_items(&[index])[0])
     }
 
-    /// Hashes one nonce. `header` is the hash of a block header without its seal.
+    /// Hashes one nonce. `header` is a block's [seal hash](crate::Header::seal_hash).
     pub fn hash(&self, header: &[u8; 32], nonce: u64) -> Seal {
-        self.hash_in_step(header, [nonce])[0]
+        self.hash_in_step(&[(*header, nonce)])[0]
     }
 
     /// Hashes many nonces on the calling thread, several times faster than one by one.
     pub fn hash_many(&self, header: &[u8; 32], nonces: &[u64]) -> Vec<Seal> {
-        let (groups, rest) = nonces.as_chunks::<NONCES_IN_STEP>();
-        let grouped = groups.iter().flat_map(|&group| self.hash_in_step(header, group));
-        grouped.chain(rest.iter().map(|&nonce| self.hash(header, nonce))).collect()
+        let inputs: Vec<_> = nonces.iter().map(|&nonce| (*header, nonce)).collect();
+        inputs.chunks(NONCES_IN_STEP).flat_map(|group| self.hash_in_step(group)).collect()
     }
 
     /// Checks a block's proof of work.
@@ -97,78 +96,109 @@ impl LightCache {
         mix_digest: &[u8; 32],
         target: Target,
     ) -> Result<Seal, Rejection> {
-        let hash = final_hash(&first_hash(header, nonce), &words::from_bytes(mix_digest));
-        if !target.is_met_by(&hash) {
+        if !target.is_met_by(&claimed_hash(header, nonce, mix_digest)) {
             return Err(Rejection::AboveTarget);
         }
         let seal = self.hash(header, nonce);
         if seal.mix_digest == *mix_digest { Ok(seal) } else { Err(Rejection::WrongMixDigest) }
     }
 
-    fn hash_in_step<const N: usize>(&self, header: &[u8; 32], nonces: [u64; N]) -> [Seal; N] {
+    /// Hashes pairs of a seal hash and a nonce. It is fastest with [`NONCES_IN_STEP`] of them.
+    pub(crate) fn hash_in_step(&self, inputs: &[([u8; 32], u64)]) -> Vec<Seal> {
         let row_count = Divisor::new(self.epoch.rows);
-        let seeds = nonces.map(|nonce| first_hash(header, nonce));
-        let mut mixes = seeds.map(|seed| [seed; 2]);
+        let seeds: Vec<_> =
+            inputs.iter().map(|(header, nonce)| first_hash(header, *nonce)).collect();
+        let mut mixes: Vec<[Item; 2]> = seeds.iter().map(|&seed| [seed; 2]).collect();
+        let mut indices = Vec::new();
         for access in 0..ROWS_PER_HASH {
-            let rows = self.dataset_rows::<N>(array::from_fn(|n| {
-                let pick = mixes[n].as_flattened()[access as usize % 32];
-                row_count.remainder(fnv(access ^ seeds[n][0], pick))
-            }));
-            for (mix, row) in mixes.iter_mut().zip(&rows) {
-                for (word, &other) in mix.as_flattened_mut().iter_mut().zip(row.as_flattened()) {
-                    *word = fnv(*word, other);
-                }
+            indices.clear();
+            for (mix, seed) in mixes.iter().zip(&seeds) {
+                let pick = mix.as_flattened()[access as usize % 32];
+                let row = row_count.remainder(fnv(access ^ seed[0], pick));
+                indices.extend([2 * row, 2 * row + 1]);
+            }
+            let items = self.dag_items(&indices);
+            let mix_words = mixes.as_flattened_mut().as_flattened_mut();
+            for (word, &other) in mix_words.iter_mut().zip(items.as_flattened()) {
+                *word = fnv(*word, other);
             }
         }
-        array::from_fn(|n| {
-            let fours = mixes[n].as_flattened().as_chunks().0;
-            let digest = array::from_fn(|i| {
-                let [a, b, c, d] = fours[i];
-                fnv(fnv(fnv(a, b), c), d)
-            });
+        let seal = |n: usize| {
+            let digest = compress(&mixes[n]);
             let hash = final_hash(&seeds[n], &digest);
-            Seal { nonce: nonces[n], mix_digest: words::to_bytes(&digest), hash }
-        })
+            Seal { nonce: inputs[n].1, mix_digest: words::to_bytes(&digest), hash }
+        };
+        (0..inputs.len()).map(seal).collect()
     }
 
     pub(crate) fn dataset_rows<const N: usize>(&self, rows: [u32; N]) -> [[Item; 2]; N] {
-        let cache = self.items();
-        let divisor = Divisor::new(self.epoch.cache_items);
-        let indices = rows.map(|row| [2 * row, 2 * row + 1]);
-        let mut mixes = indices.map(|pair| {
-            pair.map(|index| {
-                let mut start = cache[divisor.remainder(index) as usize];
-                start[0] ^= index;
-                keccak_512(&start)
-            })
-        });
-        dispatch!(Level::new(), simd => mix_parents(simd, cache, divisor, &indices, &mut mixes));
-        mixes.map(|pair| pair.map(|mix| keccak_512(&mix)))
+        let items = self.dag_items(rows.map(|row| [2 * row, 2 * row + 1]).as_flattened());
+        array::from_fn(|n| [items[2 * n], items[2 * n + 1]])
+    }
+
+    fn dag_items(&self, indices: &[u32]) -> Vec<Item> {
+        let (cache, divisor) = (self.items(), Divisor::new(self.epoch.cache_items));
+        let begin = |&index: &u32| {
+            let mut start = cache[divisor.remainder(index) as usize];
+            start[0] ^= index;
+            let mix = keccak_512(&start);
+            PendingItem { mix, index, parent: divisor.remainder(fnv(index, mix[0])) }
+        };
+        let mut pending: Vec<_> = indices.iter().map(begin).collect();
+        dispatch!(Level::new(), simd => mix_parents(simd, cache, divisor, &mut pending));
+        pending.iter().map(|item| keccak_512(&item.mix)).collect()
     }
 }
 
-/// The fewer instructions a step takes, the more reads the CPU sees ahead and overlaps.
+/// A DAG item that is being worked out.
+struct PendingItem {
+    mix: Item,
+    index: u32,
+    /// The cache item to mix in next.
+    parent: u32,
+}
+
 #[inline(always)]
-fn mix_parents<S: Simd, const N: usize>(
-    simd: S,
-    cache: &[Item],
-    divisor: Divisor,
-    indices: &[[u32; 2]; N],
-    mixes: &mut [[Item; 2]; N],
-) {
-    // The word that picks the next parent is also kept outside the mix, so that the next read
-    // need not wait for the vector arithmetic and a trip through memory.
-    let mut picks = mixes.map(|pair| pair.map(|mix| mix[0]));
-    for step in 0..PARENTS {
-        let next_word = (step as usize + 1) % 16;
-        let chains = mixes.as_flattened_mut().iter_mut().zip(picks.as_flattened_mut());
-        for ((mix, pick), index) in chains.zip(indices.as_flattened()) {
-            let parent = &cache[divisor.remainder(fnv(index ^ step, *pick)) as usize];
-            *pick = fnv(mix[next_word], parent[next_word]);
-            let scaled = u32x16::from_slice(simd, mix) * FNV_PRIME;
-            (scaled ^ u32x16::from_slice(simd, parent)).store_slice(mix);
+fn mix_parents<S: Simd>(simd: S, cache: &[Item], divisor: Divisor, pending: &mut [PendingItem]) {
+    for next_step in 1..=PARENTS {
+        let word = next_step as usize % 16;
+        for item in pending.iter_mut() {
+            let parent = &cache[item.parent as usize];
+            // The one word that picks the next parent is also mixed as a scalar, so that the read
+            // need not wait for the vector arithmetic.
+            let pick = fnv(item.mix[word], parent[word]);
+            item.parent = divisor.remainder(fnv(item.index ^ next_step, pick));
+            prefetch(&cache[item.parent as usize]);
+            let scaled = u32x16::from_slice(simd, &item.mix) * FNV_PRIME;
+            (scaled ^ u32x16::from_slice(simd, parent)).store_slice(&mut item.mix);
         }
     }
+}
+
+/// Starts loading `item` into the CPU's cache. Stable Rust has no portable call for it.
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+fn prefetch(item: &Item) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 CPU has the instruction, and it changes no memory.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(item.as_ptr().cast());
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: every AArch64 CPU has the instruction, and it changes no memory or register.
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) item, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Folds each four words of a mix into one word of its digest.
+fn compress(mix: &[Item; 2]) -> [u32; 8] {
+    let fours = mix.as_flattened().as_chunks().0;
+    array::from_fn(|i| {
+        let [a, b, c, d] = fours[i];
+        fnv(fnv(fnv(a, b), c), d)
+    })
 }
 
 impl fmt::Debug for LightCache {
@@ -189,13 +219,18 @@ fn fill(items: &mut [Item], seed: &[u8; 32]) {
         for i in 0..count {
             // Starts the miss for a later step, to overlap it with the Keccaks before that.
             if let Some(later) = items.get(i + 2) {
-                std::hint::black_box(items[divisor.remainder(later[0]) as usize][0]);
+                prefetch(&items[divisor.remainder(later[0]) as usize]);
             }
             let other = &items[divisor.remainder(items[i][0]) as usize];
             previous = keccak_512(&array::from_fn::<_, 16, _>(|w| previous[w] ^ other[w]));
             items[i] = previous;
         }
     }
+}
+
+/// The final hash that follows if `mix_digest` is right. It needs no light cache.
+pub(crate) fn claimed_hash(header: &[u8; 32], nonce: u64, mix_digest: &[u8; 32]) -> [u8; 32] {
+    final_hash(&first_hash(header, nonce), &words::from_bytes(mix_digest))
 }
 
 fn first_hash(header: &[u8; 32], nonce: u64) -> Item {

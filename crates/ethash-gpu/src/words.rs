@@ -4,7 +4,7 @@ use std::array;
 
 pub(crate) const FNV_PRIME: u32 = 0x0100_0193;
 
-/// An item of the light cache or the dataset.
+/// An item of the light cache or the DAG.
 pub(crate) type Item = [u32; 16];
 
 pub(crate) fn from_bytes(bytes: &[u8; 32]) -> [u32; 8] {

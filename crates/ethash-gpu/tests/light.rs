@@ -106,7 +106,7 @@ proptest! {
         items in prop_oneof![1..4u64, 1..500u64],
         rows in prop_oneof![1..4u64, 1..1u64 << 31],
         index: u32,
-        nonces in prop::collection::vec(prop_oneof![Just(0), Just(u64::MAX), any::<u64>()], 1..19),
+        nonces in prop::collection::vec(prop_oneof![Just(0), Just(u64::MAX), any::<u64>()], 1..80),
     ) {
         let cache = LightCache::new(Epoch::custom(seed, items * 64, rows * 128).unwrap()).unwrap();
         let mut oracle = vec![0; items as usize * 64];

@@ -97,6 +97,7 @@ fn try_commands(sh: &Shell, prefix: &Path) -> Result<()> {
     let (bin, iv) = (prefix.join("bin"), "5a".repeat(32));
     for (command, _) in COMMANDS {
         cmd!(sh, "{bin}/{command} --version").run()?;
+        cmd!(sh, "{bin}/{command} devices").run()?;
     }
     for devices in ["0", "cpu"] {
         cmd!(sh, "{bin}/sloth encode input plot-{devices} --force --iv {iv} --devices {devices}")

@@ -11,7 +11,7 @@ use crate::light::NONCES_IN_STEP;
 use crate::{Error, LightCache, Seal};
 
 /// The nonces that a host thread takes at a time: 10 to 40 ms of work.
-const NONCES_PER_THREAD: usize = 8 * NONCES_IN_STEP;
+const NONCES_PER_THREAD: usize = NONCES_IN_STEP;
 
 /// A pool of our own: a caller that waits on a thread of rayon's global pool could starve that.
 pub(crate) struct Hashers(ThreadPool);

@@ -1,27 +1,38 @@
-//! The command line.
+//! The command line. Its doc comments are the help text and the man page.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use cl_cli::values::{hex, threads};
-use cl_cli::{Console, SharedCommand, Verbosity};
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use ethash_gpu::{Chain, Epoch, Error, Searcher, Selection, Target};
+use cl_cli::{SharedCommand, Verbosity};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum, ValueHint};
+use ethash_gpu::{Chain, Selection, Target};
 
 use crate::values;
 
 const NOTES: &str = "\
 Numbers are decimal, or hex after 0x. Hashes are 64 hex digits, with or without 0x.
 
-Exit status: 0 on success, even for a range with no solution; 1 for an invalid proof of work; \
-2 for an error; 130 for a search stopped by Ctrl-C.";
+Examples:
+  ethash verify --chain etc block.json
+  geth export blocks.rlp 0 99999 && ethash verify blocks.rlp
+  ethash search header.json --first";
 
-/// Offline Ethash hashing, verification and nonce search
+const VERIFY_USAGE: &str = "\
+ethash verify [OPTIONS] <FILE>...
+       ethash verify [OPTIONS] --block <N> --header <HEX> --nonce <N> --mix-digest <HEX> --difficulty <D>";
+
+const SEARCH_USAGE: &str = "\
+ethash search [OPTIONS] <FILE> <--count <N>|--first>
+       ethash search [OPTIONS] --block <N> --header <HEX> <--difficulty <D>|--target <HEX>> <--count <N>|--first>";
+
+/// Verify Ethash blocks, and search for nonces on GPUs
 #[derive(Parser)]
-#[command(name = "ethash", version, after_help = NOTES)]
-pub(crate) struct Arguments {
+#[command(name = "ethash", version, after_help = NOTES, max_term_width = 100)]
+pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
-    /// Whose epochs to follow
+    /// Whose epochs to follow: Ethereum's, or Ethereum Classic's with ECIP-1099
     #[arg(long, global = true, value_enum, ignore_case = true, default_value = "eth")]
     pub(crate) chain: ChainName,
     #[command(flatten)]
@@ -30,49 +41,57 @@ pub(crate) struct Arguments {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Hash one nonce on the CPU
-    Hash {
-        #[command(flatten)]
-        block: Block,
-        /// The nonce
-        #[arg(long, value_name = "N", value_parser = values::integer)]
-        nonce: u64,
-    },
-    /// Check a block's proof of work on the CPU
-    Verify {
-        #[command(flatten)]
-        block: Block,
-        /// The block's nonce
-        #[arg(long, value_name = "N", value_parser = values::integer)]
-        nonce: u64,
-        /// The block's mix digest
-        #[arg(long, value_name = "HEX", value_parser = hex::<32>)]
-        mix_digest: [u8; 32],
-        /// The block's difficulty
-        #[arg(long = "difficulty", value_name = "D", value_parser = values::difficulty)]
-        target: Target,
-    },
+    /// Check the proofs of work of blocks on the CPU
+    #[command(override_usage = VERIFY_USAGE)]
+    Verify(Verify),
     /// List every nonce in a range that meets a difficulty
-    Search(SearchArguments),
+    #[command(override_usage = SEARCH_USAGE)]
+    Search(Search),
+    /// Hash one nonce on the CPU
+    Hash(Hash),
     /// Measure each device's hash rate beside the limit that its memory sets
-    Bench(BenchArguments),
+    Bench(Bench),
     #[command(flatten)]
     Shared(SharedCommand),
 }
 
 #[derive(Args)]
-pub(crate) struct SearchArguments {
+#[command(group = ArgGroup::new("input").args(["files", "block"]).required(true))]
+pub(crate) struct Verify {
+    /// Blocks or headers as a node gives them, in JSON or RLP; - is standard input
+    #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
+    #[arg(conflicts_with_all = ["header", "nonce", "mix_digest", "bound"])]
+    pub(crate) files: Vec<PathBuf>,
+    /// How many threads check the files, up to 1024 [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = threads)]
+    pub(crate) threads: Option<NonZeroUsize>,
     #[command(flatten)]
-    pub(crate) block: Block,
-    /// On average, one nonce in D is a solution
-    #[arg(long = "difficulty", value_name = "D", value_parser = values::difficulty)]
-    pub(crate) target: Target,
+    pub(crate) work: Work,
+    /// The block's nonce
+    #[arg(long, value_name = "N", value_parser = values::nonce)]
+    #[arg(required_unless_present = "files")]
+    pub(crate) nonce: Option<u64>,
+    /// The block's mix digest, which its JSON calls mixHash
+    #[arg(long, value_name = "HEX", value_parser = hex::<32>, required_unless_present = "files")]
+    pub(crate) mix_digest: Option<[u8; 32]>,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("input").args(["file", "block"]).required(true))]
+#[command(group = ArgGroup::new("end").args(["count", "first"]).required(true).multiple(true))]
+pub(crate) struct Search {
+    /// One header in JSON or RLP, or - for standard input; it sets the block, the seal hash and
+    /// the default difficulty
+    #[arg(value_hint = ValueHint::FilePath, conflicts_with = "header")]
+    pub(crate) file: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) work: Work,
     /// The first nonce [default: a random one]
     #[arg(long, value_name = "N", value_parser = values::integer)]
     pub(crate) start: Option<u64>,
     /// How many nonces to search; after 2^64 - 1 comes 0
     #[arg(long, value_name = "N", value_parser = values::integer)]
-    pub(crate) count: u64,
+    pub(crate) count: Option<u64>,
     /// End at the earliest solution
     #[arg(long)]
     pub(crate) first: bool,
@@ -81,8 +100,21 @@ pub(crate) struct SearchArguments {
 }
 
 #[derive(Args)]
-pub(crate) struct BenchArguments {
-    /// The block whose epoch sets the size of the dataset
+pub(crate) struct Hash {
+    /// The block's number, up to 61439999 (eth) or 122879999 (etc)
+    #[arg(long, value_name = "N", value_parser = values::integer)]
+    pub(crate) block: u64,
+    /// The seal hash: Keccak-256 of the block's header without its nonce and mix digest
+    #[arg(long, value_name = "HEX", value_parser = hex::<32>)]
+    pub(crate) header: [u8; 32],
+    /// The nonce
+    #[arg(long, value_name = "N", value_parser = values::nonce)]
+    pub(crate) nonce: u64,
+}
+
+#[derive(Args)]
+pub(crate) struct Bench {
+    /// The block whose epoch sets the size of the DAG
     #[arg(long, value_name = "N", value_parser = values::integer, default_value = "0")]
     pub(crate) block: u64,
     /// How long to search, up to an hour
@@ -92,52 +124,44 @@ pub(crate) struct BenchArguments {
     pub(crate) hardware: Hardware,
 }
 
+// What a header gives, as options. `--block` requires the seal hash and one of the last two.
 #[derive(Args)]
-pub(crate) struct Block {
+pub(crate) struct Work {
     /// The block's number, up to 61439999 (eth) or 122879999 (etc)
-    #[arg(long = "block", value_name = "N", value_parser = values::integer)]
-    number: u64,
-    /// The Keccak-256 hash of the block's header without its nonce and mix digest
+    #[arg(long, value_name = "N", value_parser = values::integer)]
+    #[arg(requires = "header", requires = "bound")]
+    pub(crate) block: Option<u64>,
+    /// The seal hash: Keccak-256 of the block's header without its nonce and mix digest
     #[arg(long, value_name = "HEX", value_parser = hex::<32>)]
-    pub(crate) header: [u8; 32],
+    pub(crate) header: Option<[u8; 32]>,
+    /// The difficulty: on average, one nonce in D meets it
+    #[arg(long, value_name = "D", value_parser = values::difficulty, group = "bound")]
+    difficulty: Option<Target>,
+    /// In place of the difficulty: the highest hash that passes, as eth_getWork gives it
+    #[arg(long, value_name = "HEX", value_parser = values::target, group = "bound")]
+    target: Option<Target>,
 }
 
-impl Block {
-    pub(crate) fn epoch(&self, chain: Chain) -> Result<Epoch, Error> {
-        Epoch::of_block(chain, self.number)
+impl Work {
+    pub(crate) fn target(&self) -> Option<Target> {
+        self.difficulty.or(self.target)
     }
 }
 
 #[derive(Args)]
 pub(crate) struct Hardware {
-    /// A comma list of auto, cpu, gpu, device numbers, UUIDs, PCI addresses, vendors or parts of
-    /// names; a leading - excludes. auto is every GPU, or the CPU when none works
+    /// A comma list of auto, cpu, gpu, and numbers or names from `ethash devices`; a leading -
+    /// excludes. auto is every GPU, or the CPU when none works
     #[arg(long, value_name = "LIST", default_value = "auto", allow_hyphen_values = true)]
-    devices: Selection,
+    pub(crate) devices: Selection,
     /// How many CPU threads hash, up to 1024 [default: one for each core]
     #[arg(long, value_name = "N", value_parser = threads)]
-    threads: Option<NonZeroUsize>,
-}
-
-impl Hardware {
-    pub(crate) fn start(self, console: Console) -> anyhow::Result<Searcher> {
-        let mut builder = Searcher::builder().devices(self.devices);
-        if let Some(threads) = self.threads {
-            builder = builder.threads(threads);
-        }
-        let searcher = builder.build()?;
-        if let Some(reason) = searcher.no_gpu() {
-            console.warn(format_args!("searching on the CPU, which is slow: {reason}"));
-        }
-        Ok(searcher)
-    }
+    pub(crate) threads: Option<NonZeroUsize>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum ChainName {
-    /// Ethereum
     Eth,
-    /// Ethereum Classic, with ECIP-1099
     Etc,
 }
 

@@ -9,8 +9,9 @@ use cl_cli::Console;
 use ethash_gpu::{Chain, Epoch, Goal, LightCache, Nonces, ROW_SIZE, ROWS_PER_HASH, Search, Target};
 use serde::Serialize;
 
-use crate::arguments::BenchArguments;
-use crate::output::{DeviceSummary, rate};
+use crate::output::{self, DeviceSummary, rate};
+use crate::progress::ProgressLine;
+use crate::{arguments, hardware};
 
 const HEADER: [u8; 32] = *b"a made-up header for a benchmark";
 /// A fast GPU finds a solution or two a second, so their verification is part of its rate.
@@ -20,7 +21,7 @@ const NONCES_PER_SECOND: u64 = 1 << 36;
 const LIGHT_HASHES: u32 = 100;
 
 #[derive(Serialize)]
-pub(crate) struct Figures {
+struct Figures {
     epoch: u64,
     dataset_size: u64,
     light_cache_seconds: f64,
@@ -38,9 +39,10 @@ struct DeviceFigures {
     read_limit: Option<f64>,
 }
 
-pub(crate) fn run(arguments: BenchArguments, chain: Chain, console: Console) -> Result<Figures> {
+pub(crate) fn run(arguments: arguments::Bench, chain: Chain, console: Console) -> Result<()> {
     let epoch = Epoch::of_block(chain, arguments.block)?;
-    let mut searcher = arguments.hardware.start(console)?;
+    let mut searcher = hardware::start(arguments.hardware, console)?;
+    let mut line = ProgressLine::new(console, None);
 
     let started = Instant::now();
     let cache = LightCache::new(epoch)?;
@@ -59,11 +61,13 @@ pub(crate) fn run(arguments: BenchArguments, chain: Chain, console: Console) -> 
     let nonces = Nonces { start: 0, count: arguments.seconds * NONCES_PER_SECOND };
     let search = Search { header: HEADER, target, nonces, goal: Goal::All };
     let started = Instant::now();
-    let _stopped =
-        searcher.search_with(&cache, &search, |_| match started.elapsed().as_secs() {
-            seconds if seconds < arguments.seconds => ControlFlow::Continue(()),
-            _ => ControlFlow::Break(()),
-        })?;
+    let _stopped = searcher.search_with(&cache, &search, |progress| {
+        line.update(progress);
+        if started.elapsed().as_secs() < arguments.seconds {
+            return ControlFlow::Continue(());
+        }
+        ControlFlow::Break(())
+    })?;
     let reports = searcher.reports().to_vec();
     // Returns when the devices have ended the launches that were in flight.
     searcher.prepare(&cache)?;
@@ -72,19 +76,20 @@ pub(crate) fn run(arguments: BenchArguments, chain: Chain, console: Console) -> 
     let reports = reports.iter().zip(limits);
     let devices =
         reports.map(|(report, read_limit)| DeviceFigures { summary: report.into(), read_limit });
-    Ok(Figures {
+    let figures = Figures {
         epoch: epoch.number(),
         dataset_size: epoch.dataset_size(),
         light_cache_seconds,
         light_hash_seconds,
         stop_seconds,
         devices: devices.collect(),
-    })
+    };
+    Ok(output::print(&figures, console)?)
 }
 
 impl Display for Figures {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "epoch {}, dataset of {} bytes", self.epoch, self.dataset_size)?;
+        writeln!(f, "epoch {}, DAG of {} bytes", self.epoch, self.dataset_size)?;
         writeln!(f, "  light cache  {:.2} s", self.light_cache_seconds)?;
         writeln!(f, "  light hash   {:.2} ms", self.light_hash_seconds * 1e3)?;
         writeln!(f, "  stop         {:.0} ms", self.stop_seconds * 1e3)?;
@@ -100,7 +105,7 @@ impl Display for DeviceFigures {
             return writeln!(f, "  failed       {failure}");
         }
         if let Some(seconds) = dataset_seconds {
-            writeln!(f, "  dataset      {seconds:.2} s")?;
+            writeln!(f, "  DAG          {seconds:.2} s")?;
         }
         if *hashes_per_second == 0.0 {
             return writeln!(f, "  search       idle");

@@ -16,6 +16,10 @@ pub(crate) fn hex_nonce(nonce: u64) -> String {
     format!("{nonce:#018x}")
 }
 
+pub(crate) fn hex_hash(hash: &[u8; 32]) -> String {
+    const_hex::encode_prefixed(hash)
+}
+
 pub(crate) fn rate(hashes_per_second: f64) -> String {
     match hashes_per_second {
         rate if rate >= 1e6 => format!("{:.1} MH/s", rate / 1e6),
@@ -32,8 +36,7 @@ pub(crate) struct HexSeal {
 
 impl From<Seal> for HexSeal {
     fn from(seal: Seal) -> Self {
-        let [mix_digest, hash] =
-            [seal.mix_digest, seal.hash].map(|bytes| format!("0x{}", hex::encode(bytes)));
+        let (mix_digest, hash) = (hex_hash(&seal.mix_digest), hex_hash(&seal.hash));
         Self { nonce: hex_nonce(seal.nonce), mix_digest, hash }
     }
 }

@@ -8,9 +8,9 @@ pub(crate) const STOPPED: u8 = 130;
 
 /// For the man page.
 pub(crate) const MEANINGS: [(&str, &str); 3] = [
-    ("0", "Success, even for a range with no solution."),
-    ("1", "A proof of work is invalid."),
-    ("2", "Any error."),
+    ("0", "Success: no block is invalid, or a search is complete, even with no solution."),
+    ("1", "A block is invalid."),
+    ("2", "Any error, such as input that is empty, cut short, malformed or too large."),
 ];
 
 pub(crate) fn of_error(error: &anyhow::Error) -> u8 {

@@ -1,30 +1,16 @@
 //! The `ethash` command with OpenCL switched off, against the published crate `ethash`.
 
-use std::process::{Command, Output};
+mod files;
+mod run;
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::process::Stdio;
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-const HEADER: &str = "0x00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff";
-
-fn command(line: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_ethash"));
-    command.args(line.split(' ').map(|word| word.replace("HEADER", HEADER).replace('~', " ")));
-    command.env("OPENCL_DISABLE", "1").env("OPENCL_CACHE_DISABLE", "1");
-    command
-}
-
-/// Gives stdout and stderr. In `line`, `~` is a space within an argument.
-fn run(line: &str, status: i32) -> [String; 2] {
-    let Output { status: found, stdout, stderr } = command(line).output().unwrap();
-    let streams = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert_eq!(found.code(), Some(status), "{line}: {streams:?}");
-    streams
-}
-
-fn answer(line: &str, status: i32) -> Value {
-    serde_json::from_str(&run(&format!("{line} --json"), status)[0]).unwrap()
-}
+use crate::run::{HEADER, answer, first_line, run, text};
 
 /// The seal of a nonce in epoch 0.
 fn oracle(nonce: u64) -> Value {
@@ -42,10 +28,6 @@ fn oracle(nonce: u64) -> Value {
     })
 }
 
-fn text<'a>(value: &'a Value, key: &str) -> &'a str {
-    value[key].as_str().unwrap()
-}
-
 /// At difficulty 4.
 fn solutions(start: u64, count: u64) -> Vec<Value> {
     let seals = (0..count).map(|offset| oracle(start.wrapping_add(offset)));
@@ -58,7 +40,8 @@ fn hash_reads_numbers_and_hashes_as_people_write_them() {
     for arguments in [
         "--block 0 --header HEADER --nonce 2748",
         &format!("--block 0x752f --header {bare} --nonce 0xabc --chain etc"),
-        "--block 01 --header ~HEADER\r\n --nonce ~0X0000000000000ABC~ --chain ETH",
+        "--block 01 --header ␣HEADER\r\n --nonce ␣0X0000000000000ABC␣ --chain ETH",
+        "--block 0 --header HEADER --nonce 00000000000002748",
     ] {
         assert_eq!(answer(&format!("hash {arguments}"), 0), oracle(2748));
     }
@@ -80,6 +63,40 @@ fn verify_tells_valid_from_too_easy_from_forged() {
     for difficulty in ["1", "1000000000"] {
         assert!(text(&verify(HEADER, difficulty, 1), "reason").contains("mix digest"));
     }
+}
+
+#[test]
+fn a_valid_proof_that_is_given_wrongly_gets_a_hint() {
+    let hint = |block: u64, nonce: &str, seal: &Value, difficulty: u64| {
+        let digest = text(seal, "mix_digest");
+        let proof = format!("--nonce {nonce} --mix-digest {digest} --difficulty {difficulty}");
+        run(&format!("verify --block {block} --header HEADER {proof}"), 1)[0].clone()
+    };
+    let seal = oracle(0x1234);
+    let classic = answer("hash --chain etc --block 12000000 --header HEADER --nonce 5", 0);
+    for (answer, expected) in [
+        (hint(0, "1234", &seal, 1), "write 0x0000000000001234"),
+        (hint(0, "0x3412000000000000", &seal, 1), "reversed: 0x0000000000001234"),
+        (hint(0, "0x1234", &seal, u64::MAX), "not its totalDifficulty"),
+        (hint(30_000, "0x1234", &seal, 1), "check --block"),
+        (hint(12_000_000, "5", &classic, 1), "use --chain etc"),
+    ] {
+        assert!(answer.starts_with("invalid: ") && answer.contains(expected), "{answer}");
+    }
+}
+
+#[test]
+fn a_target_is_met_by_a_hash_that_equals_it() {
+    let best = (0..20).map(oracle).min_by_key(|seal| text(seal, "hash").to_owned()).unwrap();
+    let search = format!("search --block 0 --header HEADER --target {}", text(&best, "hash"));
+    assert_eq!(answer(&format!("{search} --start 0 --first"), 0)["solutions"], json!([best]));
+}
+
+#[test]
+fn devices_and_cache_answer_without_opencl() {
+    assert!(run("devices", 0)[0].starts_with("cpu "));
+    assert!(text(&answer("devices", 0), "no_devices").contains("OPENCL_DISABLE"));
+    assert!(run("cache list", 0)[0].starts_with("the cache is off"));
 }
 
 #[test]
@@ -122,6 +139,19 @@ fn bad_input_is_refused_with_its_cause() {
         ("hash --block 0 --header HEADER --nonce abc", "hex after 0x"),
         ("hash --block 0 --header HEADER --nonce 0x", "no digits"),
         ("hash --block 0 --header HEADER --nonce 18446744073709551616", "64 bits"),
+        ("hash --block 0 --header HEADER --nonce 4242424242424242", "0x4242424242424242 if"),
+        ("verify --nonce 0000000000000042", "or 00000000000000042 if they are decimal"),
+        ("verify", "<FILE|--block <N>>"),
+        ("verify --block 0 --header HEADER --nonce 0 --mix-digest HEADER", "--difficulty"),
+        ("verify --block 0 --header HEADER --difficulty 1 --mix-digest HEADER", "--nonce"),
+        ("verify file --nonce 0", "cannot be used with"),
+        ("verify file --difficulty 1", "cannot be used with"),
+        ("search --block 0 --difficulty 1 --first", "--header"),
+        ("search --header HEADER --difficulty 1 --first", "--block"),
+        ("search file --block 0 --first", "cannot be used with"),
+        ("search --block 0 --header HEADER --difficulty 1", "--count <N>|--first"),
+        (search, "--difficulty <D>|--target <HEX>"),
+        (&format!("{search} --difficulty 1 --target HEADER"), "cannot be used with"),
         ("hash --block 12,000 --header HEADER --nonce 0", "unexpected ','"),
         ("hash --block 61440000 --header HEADER --nonce 0", "61439999"),
         ("bench --chain etc --block 0xffffffffffffffff", "122879999"),
@@ -145,46 +175,48 @@ fn completions_and_the_manual_cover_the_subcommands() {
         assert!(run(&format!("completions {shell}"), 0)[0].contains("mix-digest"));
     }
     let [manual, _] = run("man", 0);
-    assert!(manual.contains(".TH ethash 1") && manual.contains(r"mix\-digest"), "{manual}");
+    for part in [".TH ethash 1", r"mix\-digest", "DESCRIPTION", "OPENCL_DISABLE", "geth export"] {
+        assert!(manual.contains(part), "{part}");
+    }
 }
 
-#[cfg(unix)]
+/// Runs `line` through `env` with `option`, and sends `signal` once the command handles signals.
+#[cfg(target_os = "linux")]
+fn signalled(option: &str, line: &str, signal: &str) -> (Option<i32>, Value) {
+    let mut search = run::command_through(&["env", option], &format!("{line} --json"));
+    let mut child = search.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    assert!(first_line(child.stderr.as_mut().unwrap()).contains("searching on the CPU"));
+    let kill = format!("kill -{signal} {}", child.id());
+    assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    let output = child.wait_with_output().unwrap();
+    (output.status.code(), serde_json::from_slice(&output.stdout).unwrap())
+}
+
+#[cfg(target_os = "linux")]
 #[test]
 fn a_signal_stops_a_search_and_says_where_to_continue() {
-    use std::io::{BufRead, BufReader};
-    use std::process::Stdio;
-
-    let mut search =
-        command("search --block 0 --header HEADER --difficulty 4 --start 7 --count 999999 --json");
-    let mut child = search.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    // The note about the CPU comes once the signal is handled.
-    BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-    let kill = Command::new("sh").args(["-c", &format!("kill -TERM {}", child.id())]).status();
-    assert!(kill.unwrap().success());
-
-    let output = child.wait_with_output().unwrap();
-    assert_eq!(output.status.code(), Some(130));
-    let stopped: Value = serde_json::from_slice(&output.stdout).unwrap();
-    let searched = 999_999 - stopped["remaining"]["count"].as_u64().unwrap();
-    assert_eq!(stopped["outcome"], "stopped");
-    assert_eq!(stopped["remaining"]["start"], format!("0x{:016x}", 7 + searched));
-    assert_eq!(stopped["solutions"], json!(solutions(7, searched)));
+    let search = "search --block 0 --header HEADER --difficulty 4 --start 7 --count 9999999";
+    for signal in ["INT", "TERM", "HUP"] {
+        let (status, stopped) = signalled("--default-signal", search, signal);
+        assert_eq!((status, &stopped["outcome"]), (Some(130), &json!("stopped")));
+        let searched = 9_999_999 - stopped["remaining"]["count"].as_u64().unwrap();
+        assert_eq!(stopped["remaining"]["start"], format!("0x{:016x}", 7 + searched));
+        assert_eq!(stopped["solutions"], json!(solutions(7, searched)));
+    }
 }
 
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 #[test]
-fn a_search_under_nohup_outlives_a_hangup() {
-    use std::io::{BufRead, BufReader};
-    use std::process::Stdio;
+fn a_signal_ends_a_benchmark_with_an_error_in_json() {
+    let (status, error) = signalled("--default-signal", "bench --seconds 3600", "TERM");
+    assert_eq!((status, &error["status"]), (None, &json!(143)));
+}
 
-    let search = command("search --block 0 --header HEADER --difficulty 999 --count 500");
-    let mut nohup = Command::new("nohup");
-    nohup.arg(search.get_program()).args(search.get_args());
-    nohup.envs(search.get_envs().map(|(name, value)| (name, value.unwrap())));
-    nohup.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = nohup.spawn().unwrap();
-    BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-    let kill = Command::new("sh").args(["-c", &format!("kill -HUP {}", child.id())]).status();
-    assert!(kill.unwrap().success());
-    assert_eq!(child.wait_with_output().unwrap().status.code(), Some(0));
+#[cfg(target_os = "linux")]
+#[test]
+fn ignored_signals_stay_ignored() {
+    let search = "search --block 0 --header HEADER --difficulty 999 --count 500";
+    for signal in ["INT", "HUP"] {
+        assert_eq!(signalled(&format!("--ignore-signal={signal}"), search, signal).0, Some(0));
+    }
 }
