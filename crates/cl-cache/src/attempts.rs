@@ -1,131 +1,140 @@
-//! The set-ups that this process has in progress, and the marker files that outlive a crash.
-//!
-//! A process keeps one locked marker for each thing that it is setting up. The system unlocks it
-//! when the process dies, so an unlocked marker is one crash, and a locked one a live process.
+//! The set-ups that this process has in progress.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::sync::{Condvar, Mutex, MutexGuard, Once, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, ThreadId};
+use std::time::Duration;
 
-use crate::ItemKind;
-use crate::entry::Entry;
-use crate::folder::Folder;
-use crate::key::Key;
+use cl_core::{ExitGuard, Stopwatch};
 
-static STATE: Mutex<State> = Mutex::new(State { attempts: Vec::new(), exiting: false });
-static ATTEMPT_ENDED: Condvar = Condvar::new();
+use crate::crashes::{self, Record, Subject};
+
+/// How often the age of each attempt is read.
+const TICK: Duration = Duration::from_millis(20);
+
+static STATE: Mutex<State> =
+    Mutex::new(State { attempts: Vec::new(), has_timer: false, is_exiting: false });
+/// An attempt has ended or hung.
+static CHANGED: Condvar = Condvar::new();
 
 struct State {
     attempts: Vec<Attempt>,
-    exiting: bool,
+    has_timer: bool,
+    is_exiting: bool,
 }
 
 struct Attempt {
     subject: Subject,
-    /// The thread of each guard; the attempt ends with the last.
-    holders: Vec<ThreadMark>,
-    /// It has crashed before, so it runs alone.
-    suspect: bool,
-    started: Instant,
-    hang_limit: Duration,
     label: String,
-    /// The locked file and its path.
-    marker: Option<(File, PathBuf)>,
-}
-
-/// What is set up, and where that is recorded.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Subject {
-    pub(crate) folder: Folder,
-    pub(crate) key: Key,
-}
-
-/// Identifies a thread even in an exit handler, where `thread::current` may be gone.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct ThreadMark(usize);
-
-impl ThreadMark {
-    fn current() -> Self {
-        thread_local!(static ANCHOR: u8 = const { 0 });
-        Self(ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr()))
-    }
-}
-
-impl Subject {
-    /// The markers of set-ups that never ended since the last one that did.
-    pub(crate) fn crashes(&self) -> Vec<PathBuf> {
-        let files = self.folder.own_files().unwrap_or_default().into_iter();
-        let markers = files.filter(|file| file.kind == ItemKind::Crash && file.key == self.key);
-        markers.map(|file| file.path).filter(|path| is_abandoned(path)).collect()
-    }
-
-    /// Starts an attempt, or joins the one in progress.
-    pub(crate) fn begin(&self, label: String, hang_limit: Duration) -> io::Result<ThreadMark> {
-        excuse_at_exit();
-        let (thread, suspect) = (ThreadMark::current(), !self.crashes().is_empty());
-        // A crash marks everything in progress. Running a suspect alone clears the innocent
-        // before their second mark.
-        let must_wait = |state: &mut State| {
-            let related = |a: &Attempt| a.subject == *self || a.holders.contains(&thread);
-            !state.attempts.iter().any(related)
-                && state.attempts.iter().any(|other| (suspect || other.suspect) && !other.is_hung())
-        };
-        let (mut state, _) = (ATTEMPT_ENDED.wait_timeout_while(state(), hang_limit, must_wait))
-            .unwrap_or_else(PoisonError::into_inner);
-        if state.exiting {
-            return Err(io::Error::other("the process is exiting"));
-        }
-        if let Some(attempt) = state.attempts.iter_mut().find(|attempt| attempt.subject == *self) {
-            attempt.holders.push(thread);
-            return Ok(thread);
-        }
-        let (subject, holders, started) = (self.clone(), vec![thread], Instant::now());
-        let mut attempt =
-            Attempt { subject, holders, suspect, started, hang_limit, label, marker: None };
-        if !ctrl_c_would_kill() {
-            attempt.mark()?;
-        }
-        state.attempts.push(attempt);
-        Ok(thread)
-    }
-
-    /// Leaves the attempt. When the last holder does, earlier crashes are forgiven.
-    pub(crate) fn end(&self, thread: ThreadMark) {
-        let mut state = state();
-        let Some(index) = state.attempts.iter().position(|a| a.subject == *self) else { return };
-        let holders = &mut state.attempts[index].holders;
-        if let Some(holder) = holders.iter().position(|&holder| holder == thread) {
-            holders.swap_remove(holder);
-        }
-        if holders.is_empty() {
-            state.attempts.swap_remove(index).unmark();
-            self.crashes().iter().for_each(|marker| forget(marker));
-            ATTEMPT_ENDED.notify_all();
-        }
-    }
+    round: u32,
+    /// The thread of each guard; the attempt ends with the last.
+    holders: Vec<ThreadId>,
+    /// It has crashed before, so it runs alone.
+    is_suspect: bool,
+    age: Stopwatch,
+    hang_limit: Duration,
+    is_hung: bool,
+    record: Option<Record>,
 }
 
 impl Attempt {
-    fn mark(&mut self) -> io::Result<()> {
-        let Subject { folder, key } = &self.subject;
-        let mut file = folder.temporary(*key)?;
-        file.write_all(&Entry { label: self.label.clone(), ..Entry::default() }.encode(*key))?;
-        // Locked before it gets its name, so that nobody sees it unlocked.
-        file.as_file().try_lock()?;
-        self.marker = Some(folder.mark(file)?);
-        Ok(())
-    }
-
-    fn unmark(&mut self) {
-        if let Some((_lock, path)) = self.marker.take() {
-            forget(&path);
+    fn write_record(&mut self) {
+        if self.record.is_none() {
+            let written = self.subject.record(&self.label, self.round);
+            self.record = written.inspect_err(|why| tracing::debug!("no crash guard: {why}")).ok();
         }
     }
 
-    fn is_hung(&self) -> bool {
-        self.started.elapsed() >= self.hang_limit
+    /// From now on it counts, however the process ends.
+    fn declare_hung(&mut self) {
+        self.is_hung = true;
+        self.write_record();
+        CHANGED.notify_all();
+    }
+
+    fn check_age(&mut self) {
+        if !self.is_hung && self.age.read() >= self.hang_limit {
+            self.declare_hung();
+        }
+    }
+}
+
+/// Starts an attempt, or joins the one in progress. Returns whether it must be ended.
+pub(crate) fn begin(subject: &Subject, label: String, hang_limit: Duration) -> bool {
+    let (thread, crashes) = (thread::current().id(), subject.crashes());
+    let is_suspect = !crashes.is_empty();
+    // A crash counts against everything in progress. Running a suspect alone clears the others
+    // before their second.
+    let must_wait = |state: &mut State| {
+        let is_related =
+            |other: &Attempt| other.subject == *subject || other.holders.contains(&thread);
+        let conflicts = |other: &Attempt| (is_suspect || other.is_suspect) && !other.is_hung;
+        !state.attempts.iter().any(is_related) && state.attempts.iter().any(conflicts)
+    };
+    let waited = CHANGED.wait_timeout_while(state(), hang_limit, must_wait);
+    let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+    if state.is_exiting {
+        return false;
+    }
+    if let Some(attempt) = state.attempts.iter_mut().find(|attempt| attempt.subject == *subject) {
+        attempt.holders.push(thread);
+        return true;
+    }
+    let mut attempt = Attempt {
+        subject: subject.clone(),
+        label,
+        round: crashes::next_round(&crashes),
+        holders: vec![thread],
+        is_suspect,
+        age: Stopwatch::start(),
+        hang_limit,
+        is_hung: false,
+        record: None,
+    };
+    if !ctrl_c_would_kill() {
+        attempt.write_record();
+    }
+    state.attempts.push(attempt);
+    if !state.has_timer {
+        // Without it, no attempt is found to hang.
+        state.has_timer =
+            thread::Builder::new().name("cl-set-up".into()).spawn(time_attempts).is_ok();
+    }
+    true
+}
+
+/// Leaves the attempt. When the last holder does, earlier crashes are forgotten.
+pub(crate) fn end(subject: &Subject, thread: ThreadId) {
+    let mut state = state();
+    let Some(index) = state.attempts.iter().position(|a| a.subject == *subject) else { return };
+    let holders = &mut state.attempts[index].holders;
+    if let Some(holder) = holders.iter().position(|&holder| holder == thread) {
+        holders.swap_remove(holder);
+    }
+    if holders.is_empty() {
+        state.attempts.swap_remove(index);
+        subject.forget_crashes();
+        CHANGED.notify_all();
+    }
+}
+
+/// Says that the caller has given up waiting for this attempt.
+pub(crate) fn declare_hung(subject: &Subject) {
+    if let Some(attempt) = state().attempts.iter_mut().find(|a| a.subject == *subject) {
+        attempt.declare_hung();
+    }
+}
+
+fn time_attempts() {
+    loop {
+        thread::sleep(TICK);
+        let mut state = state();
+        state.attempts.iter_mut().for_each(Attempt::check_age);
+        if state.is_exiting || state.attempts.iter().all(|attempt| attempt.is_hung) {
+            state.has_timer = false;
+            return;
+        }
+        // A compiler registers destructors as it goes.
+        drop(ExitGuard::new());
     }
 }
 
@@ -136,18 +145,14 @@ impl Attempt {
 /// Call it on Ctrl-C, from a thread such as the `ctrlc` crate's and not from a raw signal handler.
 /// Returning from `main` needs no call, nor does `std::process::exit` on Unix.
 pub fn exiting() {
-    excuse(|_| true);
-}
-
-fn excuse(eligible: impl Fn(&Attempt) -> bool) {
+    // This thread is likely to call `exit`, which is fully safe only on one that has had a guard.
+    drop(ExitGuard::new());
     let mut state = state();
-    state.exiting = true;
+    state.is_exiting = true;
     for attempt in &mut state.attempts {
-        if !attempt.is_hung() && eligible(attempt) {
-            attempt.unmark();
-        } else if attempt.marker.is_none() {
-            // Nobody is left to tell of a failure.
-            let _ = attempt.mark();
+        attempt.check_age();
+        if !attempt.is_hung {
+            attempt.record = None;
         }
     }
 }
@@ -164,36 +169,13 @@ fn ctrl_c_would_kill() -> bool {
         libc::sigaction(libc::SIGINT, std::ptr::null(), &mut action) == 0
             && action.sa_sigaction == libc::SIG_DFL
     };
-    *UNHANDLED.get_or_init(unhandled) && File::open("/dev/tty").is_ok()
+    *UNHANDLED.get_or_init(unhandled) && std::fs::File::open("/dev/tty").is_ok()
 }
 
 /// Windows does not tell whether there is a handler.
 #[cfg(not(unix))]
 fn ctrl_c_would_kill() -> bool {
     false
-}
-
-#[allow(unsafe_code)]
-fn excuse_at_exit() {
-    // An exit from inside a set-up is the driver's doing: compilers exit on fatal errors.
-    extern "C" fn at_exit() {
-        excuse(|attempt| !attempt.holders.contains(&ThreadMark::current()));
-    }
-    static REGISTER: Once = Once::new();
-    // SAFETY: the handler does not unwind, and uses only statics that are never destroyed.
-    REGISTER.call_once(|| _ = unsafe { libc::atexit(at_exit) });
-}
-
-/// Whether no living process holds this marker.
-pub(crate) fn is_abandoned(marker: &Path) -> bool {
-    // An owner that ends normally removes its marker and then unlocks it.
-    File::open(marker).is_ok_and(|file| file.try_lock_shared().is_ok()) && marker.exists()
-}
-
-fn forget(marker: &Path) {
-    if let Err(error) = fs::remove_file(marker) {
-        tracing::debug!("removing {}: {error}", marker.display());
-    }
 }
 
 fn state() -> MutexGuard<'static, State> {

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, io};
 
-use cl_core::{Context, Device, Program};
+use cl_core::{Context, Program};
 
-use crate::entry::{Entry, LARGEST};
+use crate::entry::{Entry, LARGEST, label};
 use crate::folder::{self, Folder};
 use crate::key::Key;
 use crate::{Cache, ItemKind};
@@ -14,9 +14,11 @@ use crate::{Cache, ItemKind};
 /// A program that passed its self-test, and how it was obtained.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Built {
+pub struct Built<T = ()> {
     /// The program.
     pub program: Program,
+    /// What the self-test made from it, such as the kernels that it proved.
+    pub tested: T,
     /// What the cache did.
     pub outcome: Outcome,
     /// Where the time went.
@@ -28,7 +30,7 @@ pub struct Built {
 }
 
 /// What the cache did for a build.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     /// The saved binary was used.
     Hit,
@@ -42,7 +44,7 @@ pub enum Outcome {
 }
 
 /// Why an entry was not used.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Rejection {
     /// It failed the cache's own checks, and no driver saw it.
@@ -57,7 +59,7 @@ pub enum Rejection {
 }
 
 /// The parts of a build's time.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Timings {
     /// The cache's own part: the crash guard, and hashing, reading and checking.
@@ -95,13 +97,13 @@ impl Cache {
     /// `self_test` should run a kernel and compare its result with a known answer. It is called on
     /// every program before that is returned or saved: a second time if a cached one fails. Only
     /// the source build and its self-test can make this call fail.
-    pub fn build<E: From<cl_core::Error>>(
+    pub fn build<T, E: From<cl_core::Error>>(
         &self,
         context: &Context,
         source: &str,
         options: &str,
-        mut self_test: impl FnMut(&Program) -> Result<(), E>,
-    ) -> Result<Built, E> {
+        mut self_test: impl FnMut(&Program) -> Result<T, E>,
+    ) -> Result<Built<T>, E> {
         let device = context.device();
         let mut timings = Timings::default();
         let _guard = timed(&mut timings.lookup, || self.guard(device));
@@ -127,14 +129,14 @@ impl Cache {
             timed(&mut timings.driver, || Program::from_source(context, source, options))?;
         let log = program.build_log().unwrap_or_default();
         // Before saving, also because PoCL adds the code of a first launch to the binary.
-        timed(&mut timings.self_test, || self_test(&program))?;
+        let tested = timed(&mut timings.self_test, || self_test(&program))?;
         let store_error = slot.and_then(|(folder, key)| {
             timed(&mut timings.store, || self.store(folder, key, &program, &log)).err()
         });
         if let Some(error) = &store_error {
             tracing::warn!("the program for {device} was not cached: {error}");
         }
-        Ok(Built { program, outcome, timings, log, store_error })
+        Ok(Built { program, tested, outcome, timings, log, store_error })
     }
 
     fn store(&self, folder: &Folder, key: Key, program: &Program, log: &str) -> io::Result<()> {
@@ -155,33 +157,30 @@ impl Cache {
     }
 }
 
-/// How the listing names a device.
-pub(crate) fn label(device: &Device) -> String {
-    format!("{}, driver {}", device.name, device.driver_version)
-}
-
 fn look_up(folder: &Folder, key: Key) -> Option<Result<Entry, Rejection>> {
     let path = folder.file(key, ItemKind::Program);
     let entry = folder::read(&path, key)?;
     // Eviction goes by this time. A read-only cache still serves hits.
     let _ = File::options().write(true).open(path).and_then(|f| f.set_modified(SystemTime::now()));
-    Some(entry)
+    Some(entry.map_err(Rejection::Damaged))
 }
 
 #[allow(unsafe_code)]
-fn load<E>(
+fn load<T, E>(
     context: &Context,
     entry: Entry,
     options: &str,
-    mut self_test: impl FnMut(&Program) -> Result<(), E>,
+    mut self_test: impl FnMut(&Program) -> Result<T, E>,
     timings: &mut Timings,
-) -> Result<Built, Rejection> {
+) -> Result<Built<T>, Rejection> {
     // SAFETY: the owner, the key and the checksum show that this driver gave this user these bytes.
     let load = || unsafe { Program::from_binary(context, &entry.payload, options) };
     let program = timed(&mut timings.driver, load).map_err(Rejection::Refused)?;
-    timed(&mut timings.self_test, || self_test(&program)).map_err(|_| Rejection::SelfTest)?;
+    let tested =
+        timed(&mut timings.self_test, || self_test(&program)).map_err(|_| Rejection::SelfTest)?;
     Ok(Built {
         program,
+        tested,
         outcome: Outcome::Hit,
         timings: *timings,
         log: entry.log,

@@ -15,7 +15,7 @@ const SUBFOLDER: &str = "cl-cache";
 ///
 /// The default is the user's cache folder, or `OPENCL_CACHE_DIR` if that is set. It is off with
 /// `OPENCL_CACHE_DISABLE=1`, and for a user with no home folder.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Cache {
     pub(crate) folder: Option<Folder>,
     pub(crate) max_bytes: u64,
@@ -54,7 +54,8 @@ impl Cache {
         Self { max_bytes, ..self }
     }
 
-    /// A set-up that is older than this when the process ends counts as hung. The default is 60 s.
+    /// A set-up that has run for this long when the process ends counts as hung. The default is
+    /// 60 s. Time for which the process is suspended does not count.
     #[must_use]
     pub fn hang_limit(self, hang_limit: Duration) -> Self {
         Self { hang_limit, ..self }

@@ -5,21 +5,24 @@
 
 use std::io::Read;
 
+use cl_core::Device;
 use sha2::{Digest, Sha256};
 
-use crate::Rejection;
-use crate::key::Key;
+use crate::key::{FORMAT, Key};
 
-pub(crate) const FORMAT: &str = "clcache1";
 const HEADER: usize = FORMAT.len() + 32 + 3 * 8;
 const CHECKSUM: usize = 32;
 /// Bounds the memory that a damaged file can claim.
 pub(crate) const LARGEST: u64 = 1 << 30;
 
+/// What is wrong with a file.
+pub(crate) type Damage = &'static str;
+
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Entry {
     /// What it is for, in words.
     pub(crate) label: String,
+    /// The build log of a program; the executable of a crash.
     pub(crate) log: String,
     pub(crate) payload: Vec<u8>,
 }
@@ -36,33 +39,37 @@ impl Entry {
     }
 
     /// Reads a file of `size` bytes, checking the format, the length, the key and the checksum.
-    pub(crate) fn decode(mut file: impl Read, size: u64, key: Key) -> Result<Self, Rejection> {
-        let damaged = Rejection::Damaged;
+    pub(crate) fn decode(mut file: impl Read, size: u64, key: Key) -> Result<Self, Damage> {
         let mut header = [0; HEADER];
-        file.read_exact(&mut header).map_err(|_| damaged("it is cut short"))?;
-        let rest = header.strip_prefix(FORMAT.as_bytes()).ok_or(damaged("it is no cache entry"))?;
+        file.read_exact(&mut header).map_err(|_| "it is cut short")?;
+        let rest = header.strip_prefix(FORMAT.as_bytes()).ok_or("it is no cache entry")?;
         let (stored_key, lengths) = rest.split_at(key.0.len());
         let lengths = [0, 1, 2].map(|part| u64::from_le_bytes(lengths.as_chunks().0[part]));
         let total = lengths.into_iter().fold((HEADER + CHECKSUM) as u64, u64::saturating_add);
         if total != size || size > LARGEST {
-            return Err(damaged("its length is wrong"));
+            return Err("its length is wrong");
         }
         if stored_key != key.0 {
-            return Err(damaged("it belongs to another key"));
+            return Err("it belongs to another key");
         }
         let mut hash = Sha256::new_with_prefix(header);
         let mut take = |length: u64| {
             let mut part = vec![0; length as usize];
-            file.read_exact(&mut part).map(|()| part).map_err(|_| damaged("it is cut short"))
+            file.read_exact(&mut part).map(|()| part).map_err(|_| "it is cut short")
         };
         let [label, log, payload] = [take(lengths[0])?, take(lengths[1])?, take(lengths[2])?];
         [&label, &log, &payload].into_iter().for_each(|part| hash.update(part));
         if take(CHECKSUM as u64)? != hash.finalize()[..] {
-            return Err(damaged("its checksum is wrong"));
+            return Err("its checksum is wrong");
         }
         let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
         Ok(Self { label: text(label), log: text(log), payload })
     }
+}
+
+/// How the listing names a device.
+pub(crate) fn label(device: &Device) -> String {
+    format!("{}, driver {}", device.name, device.driver_version)
 }
 
 #[cfg(test)]

@@ -1,14 +1,14 @@
 //! The private folder, and the names of the files in it.
 
+use std::fmt;
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
-use crate::entry::Entry;
+use crate::entry::{Damage, Entry};
 use crate::key::Key;
-use crate::{ItemKind, Rejection};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Folder(PathBuf);
@@ -20,15 +20,42 @@ pub(crate) struct OwnFile {
     pub(crate) kind: ItemKind,
 }
 
-const EXTENSIONS: [(ItemKind, &str); 4] = [
-    (ItemKind::Program, "program"),
-    (ItemKind::Score, "score"),
-    (ItemKind::Crash, "setup"),
-    (ItemKind::Unfinished, "unfinished"),
-];
+/// What a file of the cache holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ItemKind {
+    /// A program's binary.
+    Program,
+    /// A measured score.
+    Score,
+    /// The record of a set-up that killed or hung its process.
+    Crash,
+    /// A file that is being written, or whose writer was killed.
+    Unfinished,
+}
 
-fn extension(kind: ItemKind) -> &'static str {
-    EXTENSIONS.iter().find(|row| row.0 == kind).map_or("", |row| row.1)
+impl fmt::Display for ItemKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Program => "program",
+            Self::Score => "score",
+            Self::Crash => "crash",
+            Self::Unfinished => "unfinished",
+        })
+    }
+}
+
+impl ItemKind {
+    const ALL: [Self; 4] = [Self::Program, Self::Score, Self::Crash, Self::Unfinished];
+
+    pub(crate) fn extension(self) -> &'static str {
+        match self {
+            Self::Program => "program",
+            Self::Score => "score",
+            Self::Crash => "setup",
+            Self::Unfinished => "unfinished",
+        }
+    }
 }
 
 impl Folder {
@@ -41,13 +68,14 @@ impl Folder {
     }
 
     pub(crate) fn file(&self, key: Key, kind: ItemKind) -> PathBuf {
-        self.0.join(format!("{key}.{}", extension(kind)))
+        self.0.join(format!("{key}.{}", kind.extension()))
     }
 
     /// A new file under a random name, removed on drop unless it is persisted.
     pub(crate) fn temporary(&self, key: Key) -> io::Result<NamedTempFile> {
         self.make_private()?;
-        let (prefix, suffix) = (format!("{key}."), format!(".{}", extension(ItemKind::Unfinished)));
+        let (prefix, suffix) =
+            (format!("{key}."), format!(".{}", ItemKind::Unfinished.extension()));
         tempfile::Builder::new().prefix(&prefix).suffix(&suffix).tempfile_in(&self.0)
     }
 
@@ -59,12 +87,6 @@ impl Folder {
         Ok(())
     }
 
-    /// Gives a temporary file a unique name of the kind `Crash`.
-    pub(crate) fn mark(&self, file: NamedTempFile) -> io::Result<(File, PathBuf)> {
-        let path = file.path().with_extension(extension(ItemKind::Crash));
-        Ok((file.persist(&path)?, path))
-    }
-
     /// The cache's own files; none if the folder does not exist.
     pub(crate) fn own_files(&self) -> io::Result<Vec<OwnFile>> {
         let listing = match fs::read_dir(&self.0) {
@@ -74,7 +96,8 @@ impl Folder {
         let recognise = |item: fs::DirEntry| {
             let name = item.file_name().into_string().ok()?;
             let key = Key::parse(name.split_once('.')?.0)?;
-            let kind = EXTENSIONS.iter().find(|row| name.rsplit('.').next() == Some(row.1))?.0;
+            let extension = name.rsplit_once('.')?.1;
+            let kind = ItemKind::ALL.into_iter().find(|kind| kind.extension() == extension)?;
             item.file_type().ok()?.is_file().then(|| OwnFile { path: item.path(), key, kind })
         };
         Ok(listing.flatten().filter_map(recognise).collect())
@@ -101,13 +124,13 @@ impl Folder {
 }
 
 /// Reads and checks an entry, without a lock. `None` if there is no file to read.
-pub(crate) fn read(path: &Path, key: Key) -> Option<Result<Entry, Rejection>> {
+pub(crate) fn read(path: &Path, key: Key) -> Option<Result<Entry, Damage>> {
     // Opening a pipe would block.
     let file = fs::metadata(path).ok()?.is_file().then(|| File::open(path))?.ok()?;
     let metadata = file.metadata().ok()?;
     // A binary is code, and a checksum does not say who wrote it.
     if !owned(&metadata) {
-        return Some(Err(Rejection::Damaged("it belongs to another user")));
+        return Some(Err("it belongs to another user"));
     }
     Some(Entry::decode(file, metadata.len(), key))
 }

@@ -1,14 +1,16 @@
 //! What a file's name stands for.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use cl_core::{Device, Platform};
 use sha2::{Digest, Sha256};
 
-use crate::entry::FORMAT;
+/// The name of the entry format.
+pub(crate) const FORMAT: &str = "clcache1";
 
 /// A SHA-256 of length-prefixed fields.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Key(pub(crate) [u8; 32]);
 
 impl Key {
@@ -25,10 +27,15 @@ impl Key {
         Self::of([[kind, name, &place].as_slice(), &model(device)].concat())
     }
 
-    /// One platform's discovery, or the loader's.
+    /// This program's set-up of a device.
+    pub(crate) fn set_up(device: &Device) -> Self {
+        Self::record(device, "setup", this_program())
+    }
+
+    /// This program's discovery of one platform, or its loading of all.
     pub(crate) fn discovery(platform: Option<&Platform>) -> Self {
         let names = platform.into_iter().flat_map(|p| [p.name.as_str(), &p.version]);
-        Self::of(["discovery"].into_iter().chain(names).collect())
+        Self::of(["discovery", this_program()].into_iter().chain(names).collect())
     }
 
     pub(crate) fn parse(text: &str) -> Option<Self> {
@@ -44,6 +51,14 @@ impl Key {
         }
         Self(hash.finalize().into())
     }
+}
+
+/// The path of the running executable. One program's crash says little about another's kernels.
+pub(crate) fn this_program() -> &'static str {
+    static PATH: LazyLock<String> = LazyLock::new(|| {
+        std::env::current_exe().map(|path| path.display().to_string()).unwrap_or_default()
+    });
+    &PATH
 }
 
 /// Everything about a device and its driver that can change a binary.

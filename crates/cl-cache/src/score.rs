@@ -2,8 +2,7 @@
 
 use cl_core::Device;
 
-use crate::build::label;
-use crate::entry::Entry;
+use crate::entry::{Entry, label};
 use crate::key::Key;
 use crate::{Cache, ItemKind, folder};
 

@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
-use std::{fmt, fs, io};
+use std::{fs, io};
 
-use crate::folder::{self, Folder, OwnFile};
+use crate::folder::{self, Folder, ItemKind, OwnFile};
 use crate::key::Key;
-use crate::{Cache, attempts};
+use crate::{Cache, crashes};
 
 /// No living writer takes this long.
 const ABANDONED_AFTER: Duration = Duration::from_secs(600);
 
 /// One file of the cache.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Item {
     /// Where it is.
@@ -25,31 +25,6 @@ pub struct Item {
     pub bytes: u64,
     /// When it was last written or, for a program, loaded.
     pub last_used: SystemTime,
-}
-
-/// What a file of the cache holds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ItemKind {
-    /// A program's binary.
-    Program,
-    /// A measured score.
-    Score,
-    /// The record of a set-up that killed or hung its process.
-    Crash,
-    /// A file that is being written, or whose writer was killed.
-    Unfinished,
-}
-
-impl fmt::Display for ItemKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Program => "program",
-            Self::Score => "score",
-            Self::Crash => "crash",
-            Self::Unfinished => "unfinished",
-        })
-    }
 }
 
 impl Cache {
@@ -103,10 +78,10 @@ impl Folder {
         Ok(())
     }
 
-    /// Without labels, and without the markers of set-ups in progress.
+    /// Without labels, and without the records of set-ups in progress.
     fn by_recency(&self) -> io::Result<Vec<(Item, Key)>> {
         let describe = |OwnFile { path, key, kind }| {
-            if kind == ItemKind::Crash && !attempts::is_abandoned(&path) {
+            if kind == ItemKind::Crash && !crashes::is_abandoned(&path) {
                 return None;
             }
             let metadata = fs::metadata(&path).ok()?;

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::UNIX_EPOCH;
 
-use cl_cache::{Cache, Item, ItemKind};
+use cl_cache::{Cache, Item};
 use indicatif::{DecimalBytes, HumanDuration};
 use serde_json::{Value, json};
 
@@ -56,18 +56,8 @@ pub(crate) fn run(action: CacheAction, console: Console) -> io::Result<()> {
 
 /// Names the drivers that automatic selection will pass over. This loads none of them.
 pub fn warn_of_crashed_drivers(console: Console) {
-    // Cache trouble is no reason to stop the work.
-    let items = Cache::default().list().unwrap_or_default();
-    let crashes = items.iter().filter(|item| item.kind == ItemKind::Crash);
-    let mut labels: Vec<_> = crashes.filter_map(|item| item.label.as_deref()).collect();
-    labels.sort_unstable();
-    for crashes in labels.chunk_by(|a, b| a == b) {
-        if let [driver, _, ..] = crashes {
-            console.warn(format_args!(
-                "{driver} is left out after repeated crashes; `{} cache retry` tries it again",
-                console.name()
-            ));
-        }
+    for ban in Cache::default().bans() {
+        console.warn(format_args!("{ban} (or run `{} cache retry`)", console.name()));
     }
 }
 

@@ -1,17 +1,17 @@
-//! The one error type.
+//! The one error type, and the reasons for which a device is skipped.
 
 use std::fmt;
 use std::time::Duration;
 
 use cl3::error_codes as codes;
 
-use crate::Skipped;
+use crate::{DeviceKind, Version};
 
 /// The result of a call into this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call failed. Each message is one line, unless it ends in a build log.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// OpenCL is switched off, so no driver was loaded.
@@ -98,6 +98,12 @@ pub enum Error {
     /// A pinned buffer is lent to the device or has an unfinished transfer.
     #[error("the device is still using the pinned buffer; reclaim it or wait for its transfer")]
     Busy,
+    /// A thread that drives a device panicked.
+    #[error("its thread panicked: {message}")]
+    Panicked {
+        /// What the panic said.
+        message: String,
+    },
     /// The caller's input is wrong; no driver saw it.
     #[error("{0}")]
     Invalid(String),
@@ -133,8 +139,81 @@ impl Error {
     }
 }
 
+/// A device or a whole platform that is not used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// The platform's name.
+    pub platform: String,
+    /// The device's name, unless the whole platform is meant.
+    pub device: Option<String>,
+    /// Why.
+    pub reason: SkipReason,
+}
+
+/// Why a device or a platform is not used.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SkipReason {
+    /// The platform has no device.
+    #[error("it has no device")]
+    Empty,
+    /// A query failed or hung.
+    #[error("{0}")]
+    Failed(Box<Error>),
+    /// The version, as the driver gives it, is below [`Version::MINIMUM`].
+    #[error("it offers {:?} and {} is needed, so update the driver", .0, Version::MINIMUM)]
+    TooOld(String),
+    /// The driver marks the device as unavailable.
+    #[error("its driver marks it as unavailable")]
+    Unavailable,
+    /// The driver cannot compile source.
+    #[error("its driver has no compiler")]
+    NoCompiler,
+    /// It is the same card as the device with this number.
+    #[error("it is the same card as device {0}")]
+    Duplicate(usize),
+    /// It is no real GPU, and was not named.
+    #[error("it is not a GPU but of kind {kind}, so select it by its number, {number}, to use it")]
+    NotGpu {
+        /// What it is.
+        kind: DeviceKind,
+        /// The number that selects it.
+        number: usize,
+    },
+    /// The selection excludes it with this term.
+    #[error("the selection excludes it with {0:?}")]
+    Excluded(String),
+    /// The [`Rules`](crate::Rules) forbid it.
+    #[error("{0}")]
+    Denied(String),
+    /// The caller, such as a crash guard, advises against it.
+    #[error("{0}")]
+    Vetoed(String),
+}
+
+impl Skipped {
+    /// Whether a [`Watch`](crate::Watch) or a veto left it out.
+    pub fn is_vetoed(&self) -> bool {
+        matches!(self.reason, SkipReason::Vetoed(_))
+    }
+
+    pub(crate) fn platform(name: &str, reason: SkipReason) -> Self {
+        Self { platform: name.to_owned(), device: None, reason }
+    }
+}
+
+impl fmt::Display for Skipped {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.device {
+            Some(device) => write!(f, "{device} on {}: {}", self.platform, self.reason),
+            None => write!(f, "{}: {}", self.platform, self.reason),
+        }
+    }
+}
+
 /// An OpenCL status code, known or not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Code(pub i32);
 
 impl Code {

@@ -2,17 +2,21 @@
 
 mod devices;
 mod error;
+mod exit;
+mod lock;
 mod resources;
+mod stopwatch;
 
 pub use bytemuck::Pod;
 
-pub use devices::device::{Device, DeviceInfo, DeviceKind, Platform};
+pub use devices::device::{Device, DeviceInfo, Platform};
 pub use devices::discovery::{Discovery, Watch, discover, switch_is_set};
-pub use devices::identity::{PciAddress, Uuid, Vendor, Version};
-pub use devices::inventory::{Inventory, SkipReason, Skipped};
+pub use devices::identity::{DeviceKind, PciAddress, Uuid, Vendor, Version};
+pub use devices::inventory::Inventory;
 pub use devices::rules::{Rule, Rules};
 pub use devices::selection::{Selection, best_device};
-pub use error::{Code, Error, Result};
+pub use error::{Code, Error, Result, SkipReason, Skipped};
+pub use exit::ExitGuard;
 pub use resources::arena::Arena;
 pub use resources::buffer::Buffer;
 pub use resources::context::Context;
@@ -23,8 +27,4 @@ pub use resources::pinned::PinnedBuffer;
 pub use resources::pool::{PooledQueue, QueuePool};
 pub use resources::program::Program;
 pub use resources::queue::Queue;
-
-/// Locks a mutex whose data no panic can leave half-changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use stopwatch::Stopwatch;

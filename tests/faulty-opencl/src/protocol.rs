@@ -35,6 +35,8 @@ pub enum Action {
     Crash,
     /// Any call ends the process through `exit`, as a compiler does on a fatal error.
     Exit,
+    /// Any call registers a destructor that aborts the process at its exit, and then goes ahead.
+    AbortAtExit,
 }
 
 /// An action and the calls that it strikes.

@@ -114,7 +114,12 @@ fn concerns(fault: &Fault, function: &str, device: Option<usize>, traits: Traits
         Action::FailLater(_) | Action::Skip => traits.skippable,
         Action::Corrupt | Action::Scramble => traits.carries_data,
         Action::Stall | Action::Late(_) => traits.enqueues,
-        Action::Fail(_) | Action::Hang | Action::Delay(_) | Action::Crash | Action::Exit => true,
+        Action::Fail(_)
+        | Action::Hang
+        | Action::Delay(_)
+        | Action::Crash
+        | Action::Exit
+        | Action::AbortAtExit => true,
     };
     applies
         && (fault.device.is_none() || fault.device == device)
@@ -133,9 +138,14 @@ pub(crate) fn intercept(function: &str, subject: Handle, traits: Traits) -> Resu
         Some(Action::Delay(duration)) => std::thread::sleep(duration),
         Some(Action::Crash) => std::process::abort(),
         Some(Action::Exit) => std::process::exit(1),
+        Some(Action::AbortAtExit) => _ = unsafe { libc::atexit(abort) },
         _ => {}
     }
     Ok(struck)
+}
+
+extern "C" fn abort() {
+    std::process::abort();
 }
 
 /// Runs a call that only returns a status.

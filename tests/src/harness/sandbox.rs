@@ -96,7 +96,12 @@ impl Sandbox {
 
     /// A command that runs a [`Test::helper`](super::Test::helper) of this executable.
     pub fn helper(&self, name: &str) -> Command {
-        let mut command = self.command(std::env::current_exe().unwrap());
+        self.helper_in(&std::env::current_exe().unwrap(), name)
+    }
+
+    /// The same, with a copy of this executable.
+    pub fn helper_in(&self, executable: &Path, name: &str) -> Command {
+        let mut command = self.command(executable);
         command.env(CHILD_VARIABLE, name);
         command
     }

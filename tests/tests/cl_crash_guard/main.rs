@@ -2,14 +2,15 @@
 
 #[path = "../cl_support/mod.rs"]
 mod cl_support;
-#[cfg(unix)]
-mod terminal;
+#[cfg(target_os = "linux")]
+mod signals;
 
+use std::fs::{self, File};
 use std::process::{Command, ExitCode};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use cl_cache::{Cache, ItemKind};
-use cl_core::{Context, Device, Discovery};
+use cl_core::{Context, Device, Discovery, Selection};
 use cl_support::*;
 use workspace_tests::faults::{self, Action, Disguise, Fault, Plan};
 use workspace_tests::harness::{self, Running, Sandbox, Setup, Test};
@@ -22,11 +23,14 @@ fn main() -> ExitCode {
         two_crashes_leave_a_device_out: gpus(),
         a_success_in_between_clears_the_count: gpus(),
         a_driver_update_clears_the_count: gpus(),
-        an_exit_from_inside_the_driver_counts: gpus(),
+        a_ban_binds_only_its_program: gpus(),
+        a_ban_lapses: gpus(),
+        every_way_of_choosing_obeys_a_ban: gpus(),
+        an_exit_never_counts: gpus(),
+        deaths_that_overlap_count_once: gpus(),
         a_hang_that_is_killed_counts: gpus(),
         a_hang_that_outlasts_the_limit_counts: gpus(),
         an_orderly_end_does_not_count: gpus(),
-        a_bystander_is_not_blamed: gpus(),
         a_crashing_loader_is_left_out: gpus(),
         a_crashing_platform_hides_no_other: Setup::pocl_and_oclgrind().plan(plan([])),
         a_hanging_loader_is_remembered: gpus(),
@@ -34,15 +38,24 @@ fn main() -> ExitCode {
     let helpers = [
         Test::helper("choose", || drop(choose(&Cache::default()))),
         Test::helper("choose hastily", || {
-            choose(
-                &Cache::default()
-                    .discovery(Discovery::default().timeout(Duration::from_millis(500))),
-            );
+            choose(&Cache::default().discovery(Discovery::default().timeout(SHORT)));
         }),
         Test::helper("set up", || {
             choose(&Cache::default()).iter().for_each(|device| set_up(&Cache::default(), device))
         }),
-        Test::helper("set up together", set_up_together),
+        Test::helper("require", || match Cache::default().inventory().unwrap().require_device() {
+            Ok(device) => print!("{}", device.number),
+            Err(error) => print!("{error}"),
+        }),
+        Test::helper("bans", || {
+            let left_out = Cache::default().resolution(&selection()).bans;
+            print!("{} on record", Cache::default().bans().len());
+            left_out.iter().for_each(|ban| print!("; {ban}"));
+        }),
+        Test::helper("exit in the self-test", || {
+            let exit = |_: &_| -> cl_core::Result<()> { std::process::exit(3) };
+            Cache::default().build(&context(), SOURCE, "", exit).unwrap();
+        }),
         Test::helper("return", || abandon_a_set_up(Cache::default())),
         Test::helper("return late", || {
             abandon_a_set_up(Cache::default().hang_limit(Duration::ZERO))
@@ -55,14 +68,17 @@ fn main() -> ExitCode {
         }),
     ];
     let all = sandboxed.into_iter().chain(helpers);
-    #[cfg(unix)]
-    let all = all.chain(terminal::tests(gpus()));
+    #[cfg(target_os = "linux")]
+    let all = all.chain(signals::tests(gpus()));
     harness::run(all)
 }
 
+fn selection() -> Selection {
+    std::env::var(SELECTION_VARIABLE).map(|list| list.parse().unwrap()).unwrap_or_default()
+}
+
 fn choose(cache: &Cache) -> Vec<Device> {
-    let selection = std::env::var(SELECTION_VARIABLE).map(|list| list.parse().unwrap());
-    let chosen = cache.resolve(&selection.unwrap_or_default());
+    let chosen = cache.resolve(&selection());
     match &chosen {
         Ok(devices) => print!("{:?}", Vec::from_iter(devices.iter().map(|device| device.number))),
         Err(error) => print!("{error}"),
@@ -83,20 +99,6 @@ fn abandon_a_set_up(cache: Cache) {
     faults::arm([Fault::always(Action::Hang)]);
     std::thread::spawn(move || set_up(&cache, &device));
     assert!(harness::eventually(|| !faults::stats().fired.is_empty()));
-}
-
-/// Device 1 starts while device 0 is in the middle of its set-up, if the guard lets it.
-fn set_up_together() {
-    let (cache, devices) = (Cache::default(), harness::devices());
-    let guard = cache.guard(&devices[0]);
-    std::thread::scope(|scope| {
-        scope.spawn(|| set_up(&cache, &devices[1]));
-        if cache.list().unwrap().iter().all(|item| item.kind != ItemKind::Crash) {
-            std::thread::park();
-        }
-        std::thread::sleep(10 * SHORT);
-        drop(guard);
-    });
 }
 
 fn plan(faults: impl IntoIterator<Item = Fault>) -> Plan {
@@ -159,22 +161,77 @@ fn a_driver_update_clears_the_count(sandbox: &Sandbox) {
     assert_eq!(sandbox.succeed(sandbox.replan(&mut sandbox.helper("choose"), &updated)), "[0, 1]");
 }
 
-fn an_exit_from_inside_the_driver_counts(sandbox: &Sandbox) {
-    die(sandbox, 2, "set up", late_in_set_up(Action::Exit));
+fn a_ban_binds_only_its_program(sandbox: &Sandbox) {
+    die(sandbox, 2, "set up", late_in_set_up(Action::Crash));
+    // A link needs no file to be open for writing while other tests start processes.
+    let this = std::env::current_exe().unwrap();
+    let folder = tempfile::tempdir_in(this.parent().unwrap()).unwrap();
+    let other = folder.path().join(this.file_name().unwrap());
+    fs::hard_link(this, &other).unwrap();
+    assert_eq!(sandbox.succeed(&mut sandbox.helper_in(&other, "set up")), "[0, 1]");
+    assert_eq!(sandbox.succeed(&mut sandbox.helper_in(&other, "bans")), "0 on record");
     assert_eq!(chosen(sandbox, "auto"), "[0]");
 }
 
+fn a_ban_lapses(sandbox: &Sandbox) {
+    die(sandbox, 2, "set up", late_in_set_up(Action::Crash));
+    let cache = Cache::at(sandbox.cache_dir());
+    for (hours, expected) in [(23, "[0]"), (25, "[0, 1]")] {
+        let time = SystemTime::now() - Duration::from_secs(3600 * hours);
+        for item in cache.list().unwrap() {
+            File::options().write(true).open(item.path).unwrap().set_modified(time).unwrap();
+        }
+        assert_eq!(chosen(sandbox, "auto"), expected);
+    }
+    assert!(cache.forget_crashes().unwrap().is_empty());
+}
+
+fn every_way_of_choosing_obeys_a_ban(sandbox: &Sandbox) {
+    let crash = |device| Fault::always(Action::Crash).device(device).function("clCreateContext");
+    let bans = |list| sandbox.succeed(sandbox.helper("bans").env(SELECTION_VARIABLE, list));
+    die(sandbox, 2, "set up", crash(0));
+    assert_eq!(sandbox.succeed(&mut sandbox.helper("require")), "1");
+    assert_mentions(bans("auto"), &["1 on record; device 0 (", "is left out: its last 2"]);
+    assert_eq!([bans("0"), bans("-0")], ["1 on record"; 2]);
+    die(sandbox, 2, "set up", crash(1));
+    assert_mentions(sandbox.succeed(&mut sandbox.helper("require")), &["crashed or hung"]);
+    assert_mentions(bans("auto"), &["2 on record; device 0 (", "; device 1 ("]);
+}
+
+fn an_exit_never_counts(sandbox: &Sandbox) {
+    let records = || Cache::at(sandbox.cache_dir()).forget_crashes().unwrap();
+    die(sandbox, 1, "set up", late_in_set_up(Action::Exit));
+    assert_eq!(records(), []);
+    die(sandbox, 1, "choose", Fault::always(Action::Exit));
+    assert_eq!(records(), []);
+    assert_eq!(sandbox.spawn(&mut sandbox.helper("exit in the self-test")).wait().code(), Some(3));
+    assert_eq!(records(), []);
+}
+
+/// A process whose set-up of device 1 has hung. Dropping it kills it.
+fn hang(sandbox: &Sandbox) -> Running {
+    let fired = sandbox.fired().len();
+    let running = sandbox.spawn(&mut with_fault(sandbox, "set up", late_in_set_up(Action::Hang)));
+    assert!(harness::eventually(|| sandbox.fired().len() > fired));
+    running
+}
+
+fn deaths_that_overlap_count_once(sandbox: &Sandbox) {
+    for expected in ["[0, 1]", "[0]"] {
+        drop([(); 3].map(|()| hang(sandbox)));
+        assert_eq!(chosen(sandbox, "auto"), expected);
+    }
+    assert_mentions(chosen(sandbox, "gpu,-0"), &["its last 2 set-ups"]);
+}
+
 fn a_hang_that_is_killed_counts(sandbox: &Sandbox) {
-    let hung: [Running; 2] = [1, 2].map(|count| {
-        let running =
-            sandbox.spawn(&mut with_fault(sandbox, "set up", late_in_set_up(Action::Hang)));
-        assert!(harness::eventually(|| sandbox.fired().len() == count));
-        running
-    });
-    // Live processes do not count, and their records are not the cache's to clear.
-    assert_eq!(chosen(sandbox, "auto"), "[0, 1]");
+    let first = hang(sandbox);
+    // The record of a live process is not the cache's to clear.
     assert!(Cache::at(sandbox.cache_dir()).forget_crashes().unwrap().is_empty());
-    drop(hung);
+    drop(first);
+    let second = hang(sandbox);
+    assert_eq!(chosen(sandbox, "auto"), "[0, 1]");
+    drop(second);
     assert_eq!(chosen(sandbox, "auto"), "[0]");
 }
 
@@ -193,17 +250,10 @@ fn an_orderly_end_does_not_count(sandbox: &Sandbox) {
     }
 }
 
-fn a_bystander_is_not_blamed(sandbox: &Sandbox) {
-    die(sandbox, 2, "set up together", Fault::always(Action::Crash).function("clCreateContext"));
-    assert_eq!(chosen(sandbox, "auto"), "[0]");
-}
-
 fn a_crashing_loader_is_left_out(sandbox: &Sandbox) {
-    for action in [Action::Crash, Action::Exit] {
-        die(sandbox, 1, "choose", Fault::always(action));
-    }
+    die(sandbox, 2, "choose", Fault::always(Action::Crash));
     let output = sandbox.succeed(&mut with_fault(sandbox, "choose", Fault::always(Action::Crash)));
-    assert_mentions(output, &["crashed or hung", "select a device by its number"]);
+    assert_mentions(output, &["crashed or hung", "name a device"]);
     assert_eq!(chosen(sandbox, "1"), "[1]");
     assert_eq!(chosen(sandbox, "auto"), "[0, 1]");
 }
@@ -211,8 +261,10 @@ fn a_crashing_loader_is_left_out(sandbox: &Sandbox) {
 fn a_crashing_platform_hides_no_other(sandbox: &Sandbox) {
     die(sandbox, 2, "choose", Fault::always(Action::Crash).function("clGetDeviceIDs"));
     assert_eq!(chosen(sandbox, "auto"), "[0]");
-    assert_mentions(chosen(sandbox, "oclgrind"), &["Oclgrind: its last 2 set-ups crashed"]);
-    Cache::at(sandbox.cache_dir()).clear().unwrap();
+    assert_mentions(sandbox.succeed(&mut sandbox.helper("bans")), &["Oclgrind is left out"]);
+    // Naming another driver's device leaves the ban alone.
+    assert_eq!([chosen(sandbox, "pocl"), chosen(sandbox, "auto")], ["[0]"; 2]);
+    assert_eq!(chosen(sandbox, "oclgrind"), "[1]");
     assert_eq!(chosen(sandbox, "auto"), "[0, 1]");
 }
 

@@ -1,19 +1,19 @@
 //! A device and what is known about it.
 
+use std::ffi::c_void;
 use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
-use cl3::types::cl_device_id;
-
-use crate::{Code, Error, PciAddress, Uuid, Vendor, Version};
+use crate::{Code, DeviceKind, Error, PciAddress, SkipReason, Skipped, Uuid, Vendor, Version};
 
 /// A usable OpenCL device. It dereferences to its facts, which are read once.
 #[derive(Clone, Debug)]
 pub struct Device(pub(crate) Arc<DeviceInfo>);
 
 /// The facts about a [`Device`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeviceInfo {
     /// The position in the [`Inventory`](crate::Inventory), from 0.
     pub number: usize,
@@ -59,30 +59,20 @@ pub struct DeviceInfo {
     pub watchdog: Option<bool>,
     /// The UUID, where the driver tells.
     pub uuid: Option<Uuid>,
-    /// The PCI address, where the driver tells.
+    /// The PCI address, where the driver tells. One that comes without its domain is given in
+    /// domain 0, unless that would make it another card's too.
     pub pci: Option<PciAddress>,
     /// The names of its extensions.
     pub extensions: Vec<String>,
     /// The `cl_device_id`, as an address so that it can cross threads.
     pub(crate) id: usize,
-}
-
-/// What sort of device it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum DeviceKind {
-    /// A real GPU: the only kind that is chosen without being named.
-    Gpu,
-    /// An OpenCL driver that runs on the host's processor.
-    Cpu,
-    /// An FPGA, a DSP or the like.
-    Accelerator,
-    /// A device that claims to be of several kinds, as Oclgrind does.
-    Simulator,
+    /// The `cl_platform_id`, likewise.
+    pub(crate) platform_id: usize,
+    pub(crate) knows_pci_domain: bool,
 }
 
 /// An OpenCL platform: one installed driver.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Platform {
     /// Its name.
@@ -109,10 +99,21 @@ impl DeviceInfo {
     pub fn has_extension(&self, name: &str) -> bool {
         self.extensions.iter().any(|extension| extension == name)
     }
+
+    /// Whether Microsoft's layer over Direct3D lists it. That lists every adapter, with its vendor
+    /// and name but no UUID or address.
+    pub(crate) fn is_direct3d(&self) -> bool {
+        self.platform.name == "OpenCLOn12"
+    }
+
+    pub(crate) fn skipped(&self, reason: SkipReason) -> Skipped {
+        Skipped { platform: self.platform.name.clone(), device: Some(self.name.clone()), reason }
+    }
 }
 
 impl Device {
-    pub(crate) fn raw(&self) -> cl_device_id {
+    /// Its `cl_device_id`.
+    pub fn as_raw(&self) -> *mut c_void {
         std::ptr::with_exposed_provenance_mut(self.id)
     }
 
@@ -143,19 +144,14 @@ impl PartialEq for Device {
 
 impl Eq for Device {}
 
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "device {} ({})", self.number, self.name)
+impl Hash for Device {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.id.hash(state);
     }
 }
 
-impl fmt::Display for DeviceKind {
+impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Gpu => "GPU",
-            Self::Cpu => "CPU",
-            Self::Accelerator => "accelerator",
-            Self::Simulator => "simulator",
-        })
+        write!(f, "device {} ({})", self.number, self.name)
     }
 }

@@ -1,23 +1,36 @@
 //! The one walk over all platforms.
 
 use std::any::Any;
-use std::sync::{OnceLock, mpsc};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use cl3::error_codes::CL_OUT_OF_HOST_MEMORY;
 use opencl3::platform::Platform as RawPlatform;
 
 use super::probe::{self, Listed};
-use crate::{Error, Inventory, Platform, Result, SkipReason, Skipped};
+use crate::lock::lock;
+use crate::{Error, ExitGuard, Inventory, Platform, Result, SkipReason, Skipped, Stopwatch};
 
 const DISABLE_VARIABLE: &str = "OPENCL_DISABLE";
+/// A driver registers thousands of destructors as it loads, so the exit guard is renewed often.
+const TICK: Duration = Duration::from_millis(1);
 
-/// PoCL's first enumeration races with itself, so there is only ever one.
-static INVENTORY: OnceLock<Result<Inventory>> = OnceLock::new();
+/// The loader's answer.
+static PLATFORMS: OnceLock<Result<Vec<RawPlatform>>> = OnceLock::new();
+static INVENTORY: Mutex<Option<&'static Inventory>> = Mutex::new(None);
+/// The platforms that a watch left out, with their positions. Held during a walk, because PoCL's
+/// first enumeration races with itself.
+static VETOED: Mutex<Vec<(usize, RawPlatform)>> = Mutex::new(Vec::new());
 
 /// Lists the devices with the default [`Discovery`].
 pub fn discover() -> Result<&'static Inventory> {
     Discovery::default().run()
+}
+
+/// The inventory, if there has been a walk.
+pub(super) fn known_inventory() -> Option<&'static Inventory> {
+    *lock(&INVENTORY)
 }
 
 /// Whether an environment variable is set to anything but nothing, `0`, `false`, `no` or `off`.
@@ -32,9 +45,12 @@ pub fn switch_is_set(variable: &str) -> bool {
 pub trait Watch: Clone + Send + 'static {
     /// Returns a value to hold while the step runs, or the reason for leaving the step out.
     ///
-    /// It is called on the thread that asks the driver, which is abandoned after `timeout`.
+    /// It is called on the thread that asks the driver, which is abandoned `timeout` later.
     /// `platform` is `None` while the loader starts all drivers together.
     fn begin(&self, platform: Option<&Platform>, timeout: Duration) -> Result<impl Any, String>;
+
+    /// Called when a step is abandoned.
+    fn timed_out(&self, _platform: Option<&Platform>) {}
 }
 
 #[derive(Clone)]
@@ -47,7 +63,7 @@ impl Watch for Unwatched {
 }
 
 /// How devices are found. The first run in a process asks the drivers; later ones share its answer.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Discovery {
     enabled: bool,
     timeout: Duration,
@@ -68,7 +84,8 @@ impl Discovery {
         Self { enabled, ..self }
     }
 
-    /// How long the loader, and then each platform, may take to answer. The default is 60 s.
+    /// How long the loader, and then each platform, may take to answer. The default is 60 s. Time
+    /// for which the process is suspended does not count.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
@@ -87,29 +104,72 @@ impl Discovery {
         if switch_is_set(DISABLE_VARIABLE) {
             return Err(Error::Disabled { by: DISABLE_VARIABLE });
         }
-        let inventory = match INVENTORY.get() {
-            Some(inventory) => inventory,
-            None => {
-                // Outside the cell, so that a veto does not bind a later caller who wants to try.
-                let platforms = match self.watched(watch, None, "clGetPlatformIDs", platforms) {
-                    Ok(platforms) => Ok(platforms),
-                    Err(SkipReason::Failed(error)) => Err(*error),
-                    Err(reason) => {
-                        let all = Skipped { platform: "OpenCL".to_owned(), device: None, reason };
-                        return Err(Error::AllFiltered { skipped: vec![all] });
-                    }
-                };
-                INVENTORY.get_or_init(|| Ok(self.walk(&platforms?, watch)))
-            }
-        };
-        inventory.as_ref().map_err(Error::clone)
+        if let Some(inventory) = known_inventory() {
+            return Ok(inventory);
+        }
+        let platforms = self.platforms(watch)?;
+        let mut vetoed = lock(&VETOED);
+        // Another thread may have walked meanwhile.
+        Ok(known_inventory().unwrap_or_else(|| {
+            let platforms = platforms.into_iter().enumerate().collect();
+            self.walk(&Inventory::default(), platforms, watch, &mut vetoed)
+        }))
     }
 
-    fn walk(&self, platforms: &[RawPlatform], watch: &impl Watch) -> Inventory {
-        let listed = platforms.iter().enumerate().flat_map(|(index, &raw)| {
-            self.list(index, raw, watch).unwrap_or_else(|skipped| vec![Err(skipped)])
-        });
-        Inventory::assemble(listed.collect())
+    /// Like [`run_watched`](Self::run_watched), but also asks the platforms that an earlier watch
+    /// left out. Their devices are numbered after the others.
+    pub fn retry_vetoed(&self, watch: &impl Watch) -> Result<&'static Inventory> {
+        let first = self.run_watched(watch)?;
+        let mut vetoed = lock(&VETOED);
+        let (latest, platforms) =
+            (known_inventory().unwrap_or(first), std::mem::take(&mut *vetoed));
+        if platforms.is_empty() {
+            return Ok(latest);
+        }
+        Ok(self.walk(latest, platforms, watch, &mut vetoed))
+    }
+
+    fn platforms(&self, watch: &impl Watch) -> Result<Vec<RawPlatform>> {
+        static TIMED_OUT: OnceLock<Error> = OnceLock::new();
+        if let Some(answer) = PLATFORMS.get() {
+            return answer.clone();
+        }
+        if let Some(error) = TIMED_OUT.get() {
+            return Err(error.clone());
+        }
+        let ask = || PLATFORMS.get_or_init(probe::platforms).clone();
+        self.watched(watch, None, "clGetPlatformIDs", ask).map_err(|reason| match reason {
+            SkipReason::Failed(error) if matches!(*error, Error::Timeout { .. }) => {
+                TIMED_OUT.get_or_init(|| *error).clone()
+            }
+            SkipReason::Failed(error) => *error,
+            reason => Error::AllFiltered { skipped: vec![Skipped::platform("OpenCL", reason)] },
+        })
+    }
+
+    /// Adds the devices of `platforms` to `earlier`, and publishes the result.
+    fn walk(
+        &self,
+        earlier: &Inventory,
+        platforms: Vec<(usize, RawPlatform)>,
+        watch: &impl Watch,
+        vetoed: &mut Vec<(usize, RawPlatform)>,
+    ) -> &'static Inventory {
+        let mut listed = Vec::new();
+        for (index, raw) in platforms {
+            match self.list(index, raw, watch) {
+                Ok(devices) => listed.extend(devices),
+                Err(skipped) => {
+                    if skipped.is_vetoed() {
+                        vetoed.push((index, raw));
+                    }
+                    listed.push(Err(skipped));
+                }
+            }
+        }
+        let inventory = earlier.extended(listed).intern();
+        *lock(&INVENTORY) = Some(inventory);
+        inventory
     }
 
     fn list(
@@ -118,15 +178,17 @@ impl Discovery {
         raw: RawPlatform,
         watch: &impl Watch,
     ) -> Result<Vec<Listed>, Skipped> {
-        let skip = |name: &str, reason| Skipped { platform: name.to_owned(), device: None, reason };
         let platform = self
             .watched(&Unwatched, None, "clGetPlatformInfo", move || probe::describe(raw))
-            .map_err(|reason| skip(&format!("platform {index}"), reason))?;
+            .map_err(|reason| Skipped::platform(&format!("platform {index}"), reason))?;
         let owned = platform.clone();
         let devices = self
             .watched(watch, Some(&platform), "clGetDeviceIDs", move || probe::devices(raw, &owned))
-            .map_err(|reason| skip(&platform.name, reason))?;
-        if devices.is_empty() { Err(skip(&platform.name, SkipReason::Empty)) } else { Ok(devices) }
+            .map_err(|reason| Skipped::platform(&platform.name, reason))?;
+        if devices.is_empty() {
+            return Err(Skipped::platform(&platform.name, SkipReason::Empty));
+        }
+        Ok(devices)
     }
 
     /// Asks on another thread, which is abandoned if the driver hangs.
@@ -138,24 +200,39 @@ impl Discovery {
         ask: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T, SkipReason> {
         let failed = |error| SkipReason::Failed(Box::new(error));
-        let (watch, platform, timeout) = (watch.clone(), platform.cloned(), self.timeout);
+        let (sender, receiver) = mpsc::channel();
+        let (its_watch, its_platform, timeout) = (watch.clone(), platform.cloned(), self.timeout);
+        let (exit, its_exit) = (ExitGuard::new(), ExitGuard::new());
+        let (has_begun, begun) = mpsc::channel::<()>();
         let step = move || {
-            let _held = watch.begin(platform.as_ref(), timeout).map_err(SkipReason::Vetoed)?;
+            let _exit = its_exit;
+            let held = its_watch.begin(its_platform.as_ref(), timeout);
+            let _held = held.map_err(SkipReason::Vetoed)?;
+            drop(has_begun);
             ask().map_err(failed)
         };
-        let (sender, receiver) = mpsc::channel();
         std::thread::Builder::new()
             .name("cl-discovery".to_owned())
             // Drivers start their compilers here, and expect a main thread's stack.
             .stack_size(8 << 20)
             .spawn(move || drop(sender.send(step())))
             .map_err(|_| failed(Error::of(call)(CL_OUT_OF_HOST_MEMORY)))?;
-        let late = Error::Timeout { call, device: None, waited: timeout };
-        receiver.recv_timeout(timeout).unwrap_or(Err(failed(late)))
-    }
-}
 
-fn platforms() -> Result<Vec<RawPlatform>> {
-    static PLATFORMS: OnceLock<Result<Vec<RawPlatform>>> = OnceLock::new();
-    PLATFORMS.get_or_init(probe::platforms).clone()
+        // The time that the watch takes is not the driver's.
+        let _ = begun.recv();
+        let mut stopwatch = Stopwatch::start();
+        loop {
+            match receiver.recv_timeout(TICK) {
+                Ok(answer) => return answer,
+                Err(RecvTimeoutError::Timeout) => exit.renew(),
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(failed(Error::Panicked { message: format!("in {call}") }));
+                }
+            }
+            if stopwatch.read() >= timeout {
+                watch.timed_out(platform);
+                return Err(failed(Error::Timeout { call, device: None, waited: timeout }));
+            }
+        }
+    }
 }

@@ -1,9 +1,31 @@
 //! The values that tell devices and drivers apart.
 
 use std::fmt;
-use std::str::FromStr;
 
-use crate::Error;
+/// What sort of device it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// A real GPU: the only kind that is chosen without being named.
+    Gpu,
+    /// An OpenCL driver that runs on the host's processor.
+    Cpu,
+    /// An FPGA, a DSP or the like.
+    Accelerator,
+    /// A device that claims to be of several kinds, as Oclgrind does.
+    Simulator,
+}
+
+impl fmt::Display for DeviceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Gpu => "GPU",
+            Self::Cpu => "CPU",
+            Self::Accelerator => "accelerator",
+            Self::Simulator => "simulator",
+        })
+    }
+}
 
 /// Who made a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -88,7 +110,7 @@ pub(crate) fn numbers(text: &str) -> impl Iterator<Item = u32> {
 /// A device's UUID, which survives a move to another slot.
 ///
 /// Parses with or without dashes and the `GPU-` prefix of `nvidia-smi`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Uuid(pub [u8; 16]);
 
 impl fmt::Display for Uuid {
@@ -97,20 +119,8 @@ impl fmt::Display for Uuid {
     }
 }
 
-impl FromStr for Uuid {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let mut bytes = [0; 16];
-        let digits = text.to_lowercase().trim_start_matches("gpu-").replace('-', "");
-        hex::decode_to_slice(digits, &mut bytes)
-            .map(|()| Self(bytes))
-            .map_err(|_| Error::Invalid(format!("{text:?} is not a UUID of 32 hex digits")))
-    }
-}
-
 /// A PCI address, written `0000:01:00.0`. Without the domain it means domain 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PciAddress {
     /// The domain, or segment.
     pub domain: u32,
@@ -126,27 +136,5 @@ impl fmt::Display for PciAddress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { domain, bus, device, function } = self;
         f.pad(&format!("{domain:04x}:{bus:02x}:{device:02x}.{function:x}"))
-    }
-}
-
-impl FromStr for PciAddress {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
-        let parse = || {
-            let (rest, function) = text.rsplit_once('.')?;
-            let (rest, device) = rest.rsplit_once(':')?;
-            let (domain, bus) = rest.rsplit_once(':').unwrap_or(("0", rest));
-            let byte = |digits| u8::from_str_radix(digits, 16).ok();
-            Some(Self {
-                domain: u32::from_str_radix(domain, 16).ok()?,
-                bus: byte(bus)?,
-                device: byte(device)?,
-                function: byte(function)?,
-            })
-        };
-        parse().ok_or_else(|| {
-            Error::Invalid(format!("{text:?} is not a PCI address such as 0000:01:00.0"))
-        })
     }
 }

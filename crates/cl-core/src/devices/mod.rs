@@ -2,6 +2,8 @@
 
 pub(crate) mod device;
 pub(crate) mod discovery;
+mod duplicates;
+mod foreign;
 pub(crate) mod identity;
 pub(crate) mod inventory;
 mod probe;

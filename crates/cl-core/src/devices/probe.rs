@@ -21,6 +21,7 @@ const AMD_QUERIES: &str = "cl_amd_device_attribute_query";
 const TOPOLOGY_AMD: u32 = 0x4037;
 const BOARD_NAME_AMD: u32 = 0x4038;
 const TOPOLOGY_TYPE_PCIE_AMD: u32 = 1;
+const MICROSOFT: u32 = 0x1414;
 
 /// A device as its platform lists it: usable, or not and why.
 pub(super) type Listed = Result<DeviceInfo, Skipped>;
@@ -49,20 +50,25 @@ pub(super) fn devices(raw: RawPlatform, platform: &Platform) -> Result<Vec<Liste
     let ids = raw
         .get_devices(CL_DEVICE_TYPE_ALL)
         .map_err(|ClError(code)| Error::of("clGetDeviceIDs")(code))?;
-    Ok(ids.into_iter().map(|id| examine(RawDevice::new(id), platform)).collect())
+    Ok(ids.into_iter().map(|id| examine(RawDevice::new(id), raw, platform)).collect())
 }
 
-fn examine(raw: RawDevice, platform: &Platform) -> Listed {
+pub(super) fn examine(raw: RawDevice, raw_platform: RawPlatform, platform: &Platform) -> Listed {
     let skip = |name: &str, reason| Skipped {
         platform: platform.name.clone(),
         device: Some(name.to_owned()),
         reason,
     };
     let name = tidy(raw.name().map_err(|error| skip("unnamed device", error.into()))?);
-    facts(raw, &name, platform).map_err(|reason| skip(&name, reason))
+    facts(raw, &name, raw_platform, platform).map_err(|reason| skip(&name, reason))
 }
 
-fn facts(raw: RawDevice, name: &str, platform: &Platform) -> Result<DeviceInfo, SkipReason> {
+fn facts(
+    raw: RawDevice,
+    name: &str,
+    raw_platform: RawPlatform,
+    platform: &Platform,
+) -> Result<DeviceInfo, SkipReason> {
     // The version comes first, since an old driver fails the later queries.
     let version_text = tidy(raw.version()?);
     let version = new_enough(&version_text)?;
@@ -73,11 +79,12 @@ fn facts(raw: RawDevice, name: &str, platform: &Platform) -> Result<DeviceInfo, 
         return Err(SkipReason::NoCompiler);
     }
     let vendor_name = tidy(raw.vendor()?);
+    let vendor_id = raw.vendor_id()?;
     let item_sizes = raw.max_work_item_sizes()?;
     let mut info = DeviceInfo {
         number: 0,
         name: name.to_owned(),
-        vendor: Vendor::identify(raw.vendor_id()?, &vendor_name),
+        vendor: Vendor::identify(vendor_id, &vendor_name),
         vendor_name,
         kind: kind(raw.dev_type()?),
         platform: platform.clone(),
@@ -101,10 +108,20 @@ fn facts(raw: RawDevice, name: &str, platform: &Platform) -> Result<DeviceInfo, 
         pci: None,
         extensions: raw.extensions()?.split_whitespace().map(str::to_owned).collect(),
         id: raw.id().expose_provenance(),
+        platform_id: raw_platform.id().addr(),
+        knows_pci_domain: false,
     };
     let optional = Optional { raw, info: &info };
-    (info.name, info.watchdog, info.uuid, info.pci) =
-        (optional.full_name(), optional.watchdog(), optional.uuid(), optional.pci());
+    let place = optional.pci();
+    (info.name, info.watchdog, info.uuid) =
+        (optional.full_name(), optional.watchdog(), optional.uuid());
+    if let Some((address, knows_domain)) = place {
+        (info.pci, info.knows_pci_domain) = (Some(address), knows_domain);
+    }
+    // Direct3D's software renderer claims to be a GPU.
+    if info.is_direct3d() && vendor_id == MICROSOFT {
+        info.kind = DeviceKind::Cpu;
+    }
     info.fp64 = info.has_extension("cl_khr_fp64");
     Ok(info)
 }
@@ -172,20 +189,28 @@ impl Optional<'_> {
         self.query("cl_khr_device_uuid", CL_DEVICE_UUID_KHR).filter(|id| *id != [0; 16]).map(Uuid)
     }
 
-    /// `0000:00:00.0` is the host bridge, and so a driver's way of having none.
-    fn pci(&self) -> Option<PciAddress> {
+    /// The address, and whether its domain is known.
+    fn pci(&self) -> Option<(PciAddress, bool)> {
+        let standard = || {
+            let [domain, rest @ ..]: [u32; 4] =
+                self.query("cl_khr_pci_bus_info", PCI_BUS_INFO_KHR)?;
+            Some((Some(domain), rest))
+        };
         let nvidia = || {
             let (bus, slot) = (self.nvidia(PCI_BUS_ID_NV)?, self.nvidia(PCI_SLOT_ID_NV)?);
-            Some([self.nvidia(PCI_DOMAIN_ID_NV).unwrap_or(0), bus, slot >> 3, slot & 7])
+            Some((self.nvidia(PCI_DOMAIN_ID_NV), [bus, slot >> 3, slot & 7]))
         };
         let amd = || {
             let words: [u32; 6] = self.query(AMD_QUERIES, TOPOLOGY_AMD)?;
-            let [_, bus, device, function] = words[5].to_ne_bytes().map(u32::from);
-            (words[0] == TOPOLOGY_TYPE_PCIE_AMD).then_some([0, bus, device, function])
+            let [_, rest @ ..] = words[5].to_ne_bytes().map(u32::from);
+            (words[0] == TOPOLOGY_TYPE_PCIE_AMD).then_some((None, rest))
         };
-        let parts =
-            self.query("cl_khr_pci_bus_info", PCI_BUS_INFO_KHR).or_else(nvidia).or_else(amd);
-        let [domain, bus, device, function] = parts.filter(|parts| *parts != [0; 4])?;
-        Some(PciAddress { domain, bus: bus as u8, device: device as u8, function: function as u8 })
+        let (domain, rest) = standard().or_else(nvidia).or_else(amd)?;
+        // `0000:00:00.0` is the host bridge, and so a driver's way of having none.
+        if (domain.unwrap_or(0), rest) == (0, [0; 3]) {
+            return None;
+        }
+        let [bus, device, function] = rest.map(|part| part as u8);
+        Some((PciAddress { domain: domain.unwrap_or(0), bus, device, function }, domain.is_some()))
     }
 }

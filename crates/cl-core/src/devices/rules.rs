@@ -7,10 +7,10 @@ use crate::DeviceInfo;
 
 /// A description of some devices. Every condition that is set must hold; texts match as parts,
 /// in any case.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Rule(Vec<Condition>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 enum Condition {
     Platform(String),
     Vendor(String),
@@ -99,7 +99,7 @@ impl fmt::Display for Rule {
 
 /// Which devices a program accepts at all. A deny rule always wins; if there are allow rules, a
 /// device must match one.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Rules {
     allow: Vec<Rule>,
     deny: Vec<Rule>,

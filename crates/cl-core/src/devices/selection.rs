@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::term::Term;
-use crate::{Device, Discovery, Error, Inventory, Result, Rules, SkipReason, Skipped};
+use crate::{Device, Discovery, Error, Inventory, Result, Rules, SkipReason};
 
 /// A choice of devices, parsed from a comma list in any case.
 ///
@@ -20,7 +20,7 @@ use crate::{Device, Discovery, Error, Inventory, Result, Rules, SkipReason, Skip
 /// | `-TERM` or `!TERM` | not those; exclusions alone start from `auto` |
 ///
 /// Every term but `auto` and the exclusions must match a device.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Selection {
     include: Vec<Term>,
     exclude: Vec<Term>,
@@ -76,8 +76,8 @@ impl Selection {
         self.resolve_in(Discovery::default().run()?, |_| None)
     }
 
-    /// Resolves against a given inventory. A device that no term names is left out if `veto` gives
-    /// a reason.
+    /// Resolves against a given inventory. A device that no term names is left out if `veto` or the
+    /// inventory gives a reason.
     pub fn resolve_in(
         &self,
         inventory: &Inventory,
@@ -86,12 +86,16 @@ impl Selection {
         if !self.uses_opencl() {
             return Ok(Vec::new());
         }
-        inventory.require_device()?;
+        if inventory.devices().is_empty() {
+            return Err(inventory.nothing_left(Vec::new()));
+        }
+        let veto =
+            |device: &Device| inventory.veto(device).map(str::to_owned).or_else(|| veto(device));
         let (mut chosen, mut left_out) = (Vec::new(), Vec::new());
         for device in inventory.devices() {
-            match self.objection(device, &veto) {
+            match self.objection(device, veto) {
                 None => chosen.push(device.clone()),
-                Some(reason) => left_out.push(Skipped::device(device, reason)),
+                Some(reason) => left_out.push(device.skipped(reason)),
             }
         }
         for term in self.include.iter().filter(|term| !matches!(term, Term::Auto | Term::Host)) {
@@ -100,9 +104,9 @@ impl Selection {
             let reported_below =
                 chosen.is_empty() && (matched.peek().is_some() || *term == Term::Gpu);
             let honoured =
-                |d| matches!(self.objection(d, &veto), None | Some(SkipReason::Excluded(_)));
+                |d| matches!(self.objection(d, veto), None | Some(SkipReason::Excluded(_)));
             if !reported_below && !matched.any(honoured) {
-                return Err(self.no_match(term, inventory, &veto));
+                return Err(self.no_match(term, inventory, veto));
             }
         }
         if chosen.is_empty() { Err(inventory.nothing_left(left_out)) } else { Ok(chosen) }

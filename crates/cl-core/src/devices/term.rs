@@ -1,4 +1,4 @@
-//! One item of a selection list.
+//! One item of a selection list, and the parsing of the identities in it.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,7 +9,7 @@ use crate::{DeviceInfo, DeviceKind, Error, PciAddress, Uuid, Vendor};
 /// Longer numbers are models, such as 4090.
 const MAX_NUMBER_DIGITS: usize = 2;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Term {
     Auto,
     Host,
@@ -38,6 +38,20 @@ impl Term {
         }
     }
 
+    fn from_identity(text: &str) -> Self {
+        if text.len() <= MAX_NUMBER_DIGITS
+            && let Ok(number) = text.parse()
+        {
+            Self::Number(number)
+        } else if let Ok(uuid) = text.parse() {
+            Self::Uuid(uuid)
+        } else if let Some(vendor) = Vendor::from_short_name(text) {
+            Self::Vendor(vendor)
+        } else {
+            Self::Name(text.to_owned())
+        }
+    }
+
     /// Whether the user pointed at particular devices, and so overrides a veto.
     pub(super) fn is_specific(&self) -> bool {
         !matches!(self, Self::Auto | Self::Host | Self::Gpu)
@@ -56,11 +70,7 @@ impl FromStr for Term {
             "cpu" => Self::Host,
             "gpu" => Self::Gpu,
             _ if text.contains(':') && text.chars().all(like_address) => Self::Pci(text.parse()?),
-            _ => None
-                .or(text.parse().ok().filter(|_| text.len() <= MAX_NUMBER_DIGITS).map(Self::Number))
-                .or(text.parse().ok().map(Self::Uuid))
-                .or(Vendor::from_short_name(text).map(Self::Vendor))
-                .unwrap_or_else(|| Self::Name(text.to_owned())),
+            _ => Self::from_identity(text),
         })
     }
 }
@@ -77,5 +87,39 @@ impl fmt::Display for Term {
             Self::Vendor(vendor) => f.write_str(&vendor.to_string().to_lowercase()),
             Self::Name(part) => f.write_str(part),
         }
+    }
+}
+
+impl FromStr for Uuid {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let mut bytes = [0; 16];
+        let digits = text.to_lowercase().trim_start_matches("gpu-").replace('-', "");
+        hex::decode_to_slice(digits, &mut bytes)
+            .map(|()| Self(bytes))
+            .map_err(|_| Error::Invalid(format!("{text:?} is not a UUID of 32 hex digits")))
+    }
+}
+
+impl FromStr for PciAddress {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parse = || {
+            let (rest, function) = text.rsplit_once('.')?;
+            let (rest, device) = rest.rsplit_once(':')?;
+            let (domain, bus) = rest.rsplit_once(':').unwrap_or(("0", rest));
+            let byte = |digits| u8::from_str_radix(digits, 16).ok();
+            Some(Self {
+                domain: u32::from_str_radix(domain, 16).ok()?,
+                bus: byte(bus)?,
+                device: byte(device)?,
+                function: byte(function)?,
+            })
+        };
+        parse().ok_or_else(|| {
+            Error::Invalid(format!("{text:?} is not a PCI address such as 0000:01:00.0"))
+        })
     }
 }

@@ -10,7 +10,8 @@ use cl3::types::cl_buffer_region;
 
 use super::buffer::allocation_size;
 use super::handle::Handle;
-use crate::{Buffer, Context, Error, Pod, Result, lock};
+use crate::lock::lock;
+use crate::{Buffer, Context, Error, Pod, Result};
 
 /// One allocation from which aligned buffers are carved. Clones share it, across threads too.
 ///

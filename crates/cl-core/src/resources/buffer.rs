@@ -32,6 +32,14 @@ impl<T: Pod> Buffer<T> {
         unsafe { Self::create(context, len, 0, ptr::null_mut()) }
     }
 
+    /// Allocates memory without zeroing it.
+    ///
+    /// # Safety
+    /// No element may be read before it is written: it holds what the memory held before.
+    pub unsafe fn uninit(context: &Context, len: usize) -> Result<Self> {
+        Self::new(context, len)
+    }
+
     /// Allocates a copy of `data`.
     pub fn from_slice(context: &Context, data: &[T]) -> Result<Self> {
         if size_of_val(data) == 0 {

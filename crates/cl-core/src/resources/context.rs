@@ -20,7 +20,7 @@ pub struct Context {
 impl Context {
     /// Opens the device.
     pub fn new(device: &Device) -> Result<Self> {
-        let raw = create_context(&[device.raw()], ptr::null(), None, ptr::null_mut())
+        let raw = create_context(&[device.as_raw()], ptr::null(), None, ptr::null_mut())
             .map_err(device.failed("clCreateContext"))?;
         // SAFETY: a new context.
         let handle = Arc::new(unsafe { Handle::new(raw, release_context) });

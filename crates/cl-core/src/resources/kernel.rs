@@ -31,7 +31,7 @@ impl Kernel {
         let handle = unsafe { Handle::new(raw, cl::release_kernel) };
         let arguments: u32 = decode(cl::get_kernel_data(raw, cl::CL_KERNEL_NUM_ARGS))
             .map_err(device.failed("clGetKernelInfo"))?;
-        let query = |parameter| cl::get_kernel_work_group_data(raw, device.raw(), parameter);
+        let query = |parameter| cl::get_kernel_work_group_data(raw, device.as_raw(), parameter);
         let limits = || {
             let required: [usize; 3] = decode(query(cl::CL_KERNEL_COMPILE_WORK_GROUP_SIZE))?;
             let largest: usize = decode(query(cl::CL_KERNEL_WORK_GROUP_SIZE))?;

@@ -49,8 +49,20 @@ struct Mapping {
 }
 
 impl<T: Pod> PinnedBuffer<T> {
-    /// Allocates memory with unspecified contents. Waits for the queue's earlier commands.
+    /// Allocates zeroed memory. Waits for the queue's earlier commands.
     pub fn new(queue: &Queue, len: usize) -> Result<Self> {
+        // SAFETY: every element is written here.
+        let pinned = unsafe { Self::uninit(queue, len) }?;
+        // SAFETY: the memory is mapped and idle, and has room for `len` elements.
+        unsafe { pinned.address()?.write_bytes(0, len) };
+        Ok(pinned)
+    }
+
+    /// Like [`new`](Self::new), without the zeroing.
+    ///
+    /// # Safety
+    /// No element may be read before it is written: it holds what the memory held before.
+    pub unsafe fn uninit(queue: &Queue, len: usize) -> Result<Self> {
         let bytes = allocation_size::<T>(queue.context(), len)?;
         // SAFETY: the driver allocates the host memory.
         let buffer = unsafe {

@@ -39,7 +39,7 @@ impl Program {
         let device = context.device();
         // SAFETY: the context's device and one binary, for which the caller vouches.
         let handle = unsafe {
-            let raw = cl::create_program_with_binary(context.raw(), &[device.raw()], &[binary])
+            let raw = cl::create_program_with_binary(context.raw(), &[device.as_raw()], &[binary])
                 .map_err(device.failed("clCreateProgramWithBinary"))?;
             Handle::new(raw, cl::release_program)
         };
@@ -49,7 +49,8 @@ impl Program {
     fn build(handle: Handle, context: &Context, options: &str) -> Result<Self> {
         let program = Self { handle: Arc::new(handle), context: context.clone() };
         let (device, options) = (context.device(), c_string(options, "the build options")?);
-        match cl::build_program(program.raw(), &[device.raw()], &options, None, ptr::null_mut()) {
+        match cl::build_program(program.raw(), &[device.as_raw()], &options, None, ptr::null_mut())
+        {
             Ok(()) => Ok(program),
             Err(code) => Err(Error::Call {
                 call: "clBuildProgram",
@@ -63,7 +64,7 @@ impl Program {
     /// The compiler's messages.
     pub fn build_log(&self) -> Result<String> {
         let device = self.context.device();
-        let log = cl::get_program_build_data(self.raw(), device.raw(), cl::CL_PROGRAM_BUILD_LOG)
+        let log = cl::get_program_build_data(self.raw(), device.as_raw(), cl::CL_PROGRAM_BUILD_LOG)
             .map_err(device.failed("clGetProgramBuildInfo"))?;
         Ok(String::from_utf8_lossy(&log).trim_end_matches('\0').trim().to_owned())
     }

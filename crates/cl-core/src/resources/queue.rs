@@ -15,8 +15,9 @@ use super::buffer::within;
 use super::event::Order;
 use super::handle::Handle;
 use super::in_use::InUse;
+use crate::lock::lock;
 use crate::{
-    Buffer, Context, Deadline, Device, Error, Event, Grid, Kernel, KernelArg, Pod, Result, lock,
+    Buffer, Context, Deadline, Device, Error, Event, Grid, Kernel, KernelArg, Pod, Result,
 };
 
 /// NVIDIA's driver 580 loses the device when it fills single bytes beyond 2 GiB into a buffer. A
@@ -57,7 +58,7 @@ impl Queue {
         let device = context.device();
         // SAFETY: the device is the context's; the result is a new queue.
         let handle = unsafe {
-            let raw = cl::create_command_queue(context.raw(), device.raw(), properties)
+            let raw = cl::create_command_queue(context.raw(), device.as_raw(), properties)
                 .map_err(device.failed("clCreateCommandQueue"))?;
             Handle::new(raw, cl::release_command_queue)
         };

@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::memory::Region;
-use super::{Shared, State, spawn};
+use super::{Shared, State};
 use crate::schedule::Order;
 use crate::worker::{Fault, Worker};
 
@@ -44,7 +44,7 @@ impl Shared {
                 tracing::warn!(device = number, "dropped: {fault}");
             }
         };
-        match spawn("sloth-device", run) {
+        match cl_cache::spawn("sloth-device", run) {
             Ok(handle) => _ = state.feeders.insert(device, handle.thread().clone()),
             Err(error) => {
                 state.schedule.retire_device(device, format!("cannot start a thread: {error}"));

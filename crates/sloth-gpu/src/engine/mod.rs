@@ -166,7 +166,9 @@ impl Shared {
         };
         self.lock().is_searching = true;
         let shared = self.clone();
-        if let Err(error) = spawn("sloth-search", move || end(&shared, search(&shared).err())) {
+        if let Err(error) =
+            cl_cache::spawn("sloth-search", move || end(&shared, search(&shared).err()))
+        {
             end(self, Some(format!("cannot start a thread: {error}")));
         }
     }
