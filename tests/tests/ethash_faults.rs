@@ -2,11 +2,12 @@
 
 mod ethash_support;
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use ethash_gpu::{DeviceError, Error, Outcome, Progress, Searcher};
+use ethash_gpu::{DeviceError, Epoch, Error, LightCache, Outcome, Progress, Searcher};
 use ethash_support::{Sample, builder, search};
 use workspace_tests::faults::{self, Action, DEVICE_LOST, Disguise, Fault, OUT_OF_MEMORY, Plan};
 use workspace_tests::harness::{self, Setup, Test};
@@ -14,7 +15,7 @@ use workspace_tests::harness::{self, Setup, Test};
 const LAUNCH: &str = "clEnqueueNDRangeKernel";
 const READ: &str = "clEnqueueReadBuffer";
 const WRITE: &str = "clEnqueueWriteBuffer";
-/// Room for one dataset of 2003 rows, and not for two.
+/// Room for one DAG of 2003 rows, and not for two.
 const MEMORY: u64 = 400_000;
 
 fn main() -> ExitCode {
@@ -22,13 +23,15 @@ fn main() -> ExitCode {
     let posing = |disguise| Setup::pocl().warm().plan(Plan::default().disguise(disguise));
     let small = || posing(Disguise::all().global_memory(MEMORY).max_allocation(MEMORY / 4));
     harness::run([
-        Test::isolated("a_change_of_epoch_frees_the_old_dataset_first", small(), epoch_changes),
+        Test::isolated("a_change_of_epoch_frees_the_old_dag_first", small(), epoch_changes),
         Test::isolated("a_small_device_is_refused_with_both_sizes", small(), too_small),
         Test::isolated("memory_that_fails_at_launch_is_split_further", one(), late_allocation),
-        Test::isolated("a_wrong_dataset_fails_its_spot_check", one(), wrong_dataset),
+        Test::isolated("a_wrong_dag_fails_its_spot_check", one(), wrong_dag),
         Test::isolated("a_wrong_kernel_fails_its_self_test", one(), wrong_kernel),
         Test::isolated("any_call_may_fail", one(), every_call_fails),
         Test::isolated("a_stop_waits_for_no_device", one(), stop_while_hung),
+        Test::isolated("a_dag_shows_its_progress_and_can_be_stopped", one(), dag_progress),
+        Test::isolated("solutions_are_told_while_the_search_runs", one(), early_solutions),
         Test::isolated("two_launches_are_in_flight", one(), double_buffering),
         Test::isolated("twins_search_disjoint_ranges", twins(), twins_share),
         Test::isolated("a_failed_devices_range_goes_to_another", twins(), failover),
@@ -104,12 +107,12 @@ fn late_allocation() {
     assert!(matches!(error, DeviceError::OutOfMemory { dataset_size: 12_928, .. }), "{error}");
 }
 
-fn wrong_dataset() {
+fn wrong_dag() {
     for (action, function) in [(Action::Corrupt, "clCreateBuffer"), (Action::Skip, LAUNCH)] {
         let mut searcher = prepared(&sample());
         faults::arm([Fault::always(action).function(function)]);
         let error = failure(searcher.prepare(&Sample::new(2, 31, 101).cache));
-        assert!(error.to_string().contains("a row of its dataset"), "{error}");
+        assert!(error.to_string().contains("a row of its DAG"), "{error}");
         faults::disarm();
     }
 }
@@ -129,19 +132,24 @@ fn every_call_fails() {
     assert_eq!(run().unwrap(), sample.outcome(&search));
     faults::arm([]);
     assert_eq!(run().unwrap(), sample.outcome(&search));
-    let mut errors = 0;
+    let mut fatal = BTreeSet::new();
     for (function, calls) in faults::stats().calls {
-        for nth in std::collections::BTreeSet::from([1, calls.div_ceil(2), calls]) {
+        for nth in BTreeSet::from([1, calls.div_ceil(2), calls]) {
             faults::arm([Fault::nth(nth, Action::Fail(DEVICE_LOST)).function(&function)]);
             match run() {
                 Ok(outcome) => assert_eq!(outcome, sample.outcome(&search), "{function} {nth}"),
-                Err(Error::NoDeviceLeft { .. }) => errors += 1,
+                Err(Error::NoDeviceLeft { .. }) => _ = fatal.insert(function.clone()),
                 Err(error) => panic!("{function} {nth}: {error}"),
             }
             faults::assert_no_leak();
+            // Only a first call is sure to come again: the number of launches follows their speed.
+            assert!(nth > 1 || !faults::stats().fired.is_empty(), "{function}");
         }
     }
-    assert!(errors >= 10, "only {errors} faults were felt");
+    // A fault in the self-test of a cached program is cured by compiling again.
+    for function in ["clCreateContext", "clCreateBuffer", WRITE, LAUNCH, READ] {
+        assert!(fatal.contains(function), "{function} is not in {fatal:?}");
+    }
 }
 
 fn stop_while_hung() {
@@ -158,6 +166,35 @@ fn stop_while_hung() {
         faults::disarm();
         sample.check(&mut searcher, &search);
     }
+}
+
+fn dag_progress() {
+    let (mut searcher, epoch) =
+        (prepared(&sample()), Epoch::custom([2; 32], 31 * 64, 100_003 * 128));
+    let cache = LightCache::new(epoch.unwrap()).unwrap();
+    faults::arm([Fault::nth(2, Action::Hang).function(LAUNCH)]);
+    let stop =
+        |_: Progress| if faults::stats().fired.is_empty() { Continue(()) } else { Break(()) };
+    assert_eq!(searcher.prepare_with(&cache, stop).unwrap(), Break(()));
+    let report = &searcher.reports()[0];
+    assert_eq!((report.dataset_rows, report.dataset), (100_003, None));
+    assert!((1..100_003).contains(&report.dataset_rows_done));
+
+    faults::disarm();
+    assert_eq!(searcher.prepare_with(&cache, |_| Continue(())).unwrap(), Continue(()));
+    assert_eq!(searcher.reports()[0].dataset_rows_done, 100_003);
+}
+
+fn early_solutions() {
+    let (sample, endless) = (sample(), search(7, 5, u64::MAX));
+    let mut told = Vec::new();
+    let outcome = prepared(&sample).search_with(&sample.cache, &endless, |progress| {
+        told = progress.solutions.to_vec();
+        if told.len() < 20 { Continue(()) } else { Break(()) }
+    });
+    let Ok(Outcome::Stopped(partial)) = outcome else { panic!("{outcome:?}") };
+    assert!(partial.solutions.starts_with(&told));
+    assert_eq!(told, sample.solutions(&search(7, 5, told.last().unwrap().nonce - 4)));
 }
 
 fn double_buffering() {
@@ -220,20 +257,19 @@ fn hang() {
     drop(prepared(&sample));
     let mut searcher = builder().timeout(Duration::from_secs(5)).build().unwrap();
     searcher.prepare(&sample.cache).unwrap();
-    // Device 1 is slowed, so that device 0 gets a span to hang on.
-    let slow = Fault::nth(1, Action::Delay(Duration::from_secs(2))).function(WRITE).device(1);
-    faults::arm([slow, Fault::nth(1, Action::Hang).function(LAUNCH).device(0)]);
-    sample.check(&mut searcher, &search);
+    faults::arm([Fault::nth(1, Action::Hang).function(LAUNCH).device(0)]);
+    // Device 1 may take a whole search before device 0 has a span to hang on.
+    while faults::stats().fired.is_empty() {
+        sample.check(&mut searcher, &search);
+    }
     assert!(matches!(searcher.reports()[0].failure, Some(DeviceError::Stalled(_))));
-    // A later search does not wait for it again.
-    let already_out = |progress: Progress| {
+    // A later search has it out from the start.
+    let endless = self::search(u64::MAX, 0, u64::MAX);
+    let outcome = searcher.search_with(&sample.cache, &endless, |progress| {
         assert!(progress.devices[0].failure.is_some());
-        Continue(())
-    };
-    assert_eq!(
-        searcher.search_with(&sample.cache, &search, already_out).unwrap(),
-        sample.outcome(&search)
-    );
+        Break(())
+    });
+    assert!(matches!(outcome, Ok(Outcome::Stopped(_))));
     drop(searcher);
     faults::disarm();
     faults::assert_no_leak();

@@ -1,7 +1,5 @@
 //! What can go wrong.
 
-use std::time::Duration;
-
 use crate::{DeviceReport, Epoch, Partial};
 
 /// Why a call failed.
@@ -58,51 +56,6 @@ pub enum Error {
 fn failures(devices: &[DeviceReport]) -> String {
     let line = |device: &DeviceReport| Some(format!("; {device}: {}", device.failure.as_ref()?));
     devices.iter().filter_map(line).collect()
-}
-
-/// Why a device was dropped.
-#[derive(Clone, Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum DeviceError {
-    /// The dataset cannot fit.
-    #[error("too small: the dataset is {dataset_size} bytes, and it has room for {room}")]
-    TooSmall {
-        /// The bytes in the dataset.
-        dataset_size: u64,
-        /// The device's memory less the light cache, or eight of its largest buffers if less.
-        room: u64,
-    },
-    /// The dataset should fit, but the driver would not allocate it.
-    #[error("the dataset is {dataset_size} bytes, and too few of its {memory} are free: {cause}")]
-    OutOfMemory {
-        /// The bytes in the dataset.
-        dataset_size: u64,
-        /// The bytes that the device has, in use or not.
-        memory: u64,
-        /// What the driver said.
-        cause: cl_core::Error,
-    },
-    /// The kernels need work-groups of eight.
-    #[error("it cannot run work-groups of 8 items")]
-    WorkGroupTooSmall,
-    /// The CPU disagrees with the device about the thing named.
-    #[error("it got {0} wrong")]
-    WrongResult(&'static str),
-    /// The device or its driver went silent for the whole timeout.
-    #[error("it did not answer for {0:.1?}")]
-    Stalled(Duration),
-    /// An OpenCL call failed.
-    #[error(transparent)]
-    OpenCl(cl_core::Error),
-}
-
-impl From<cl_core::Error> for DeviceError {
-    fn from(error: cl_core::Error) -> Self {
-        match error {
-            cl_core::Error::Timeout { waited, .. } => Self::Stalled(waited),
-            other => Self::OpenCl(other),
-        }
-    }
 }
 
 /// Why a proof of work is invalid.

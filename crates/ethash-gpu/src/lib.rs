@@ -12,10 +12,11 @@ mod verifier;
 mod words;
 
 pub use block::{Block, BlockError, BlockReader, Header, Place, ReadError};
-pub use cl_cache::Cache;
+pub use cl_cache::{Ban, Cache};
 pub use cl_core::Selection;
+pub use device::error::DeviceError;
 pub use epoch::{Chain, Epoch, ROW_SIZE};
-pub use error::{DeviceError, Error, Rejection};
+pub use error::{Error, Rejection};
 pub use ethnum::U256;
 pub use light::{LightCache, ROWS_PER_HASH, Seal};
 pub use search::{

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use cl_core::{Buffer, Context, Event, Grid, Kernel, KernelArg, Program, Queue};
 
 use super::results;
-use crate::search::Span;
+use crate::search::ledger::Span;
 use crate::target::head;
 use crate::words::Item;
 use crate::{DeviceError, Search};
@@ -17,7 +17,7 @@ const TEAM: usize = 8;
 const MAX_GROUP: usize = 64;
 pub(super) const MAX_PARTS: u32 = 8;
 
-/// Room for a dataset: row `r` is row `r / parts` of part `r % parts`.
+/// Room for a DAG: row `r` is row `r / parts` of part `r % parts`.
 pub(super) struct Rows {
     /// A power of two of them, at most `MAX_PARTS`.
     parts: Vec<Buffer<Item>>,
@@ -29,7 +29,8 @@ impl Rows {
     pub(super) fn new(context: &Context, count: u32, parts: u32) -> cl_core::Result<Self> {
         assert!(parts.is_power_of_two() && parts <= MAX_PARTS && count > 0);
         let items = |part: u32| 2 * count.saturating_sub(part).div_ceil(parts) as usize;
-        let parts = (0..parts).map(|part| Buffer::new(context, items(part)));
+        // SAFETY: `Dag` generates each part before it is read.
+        let parts = (0..parts).map(|part| unsafe { Buffer::uninit(context, items(part)) });
         Ok(Self { parts: parts.collect::<Result<_, _>>()?, count })
     }
 
@@ -42,7 +43,7 @@ impl Rows {
     }
 }
 
-/// A kernel on its way.
+/// A kernel that has been enqueued.
 pub(super) struct Launch {
     event: Event,
     enqueued: Instant,
@@ -53,7 +54,7 @@ impl Launch {
     /// Gives the time that the kernel took.
     pub(super) fn wait(&self) -> Result<Duration, DeviceError> {
         self.event.wait(self.timeout)?;
-        // Some drivers keep no times. The host's clock errs towards shorter launches.
+        // Some drivers keep no times. The host's overstates them, which only shortens launches.
         let measured = self.event.profile()?.duration();
         Ok(if measured.is_zero() { self.enqueued.elapsed() } else { measured })
     }
@@ -98,16 +99,16 @@ impl Kernels {
         cache: &Buffer<Item>,
         rows: &Rows,
         part: usize,
-        slots: Range<u32>,
+        items: Range<u32>,
     ) -> Result<Launch, DeviceError> {
-        let (buffer, count) = (&rows.parts[part], slots.len() as u32);
-        assert!(slots.end as usize <= buffer.len() && (1..1 << 31).contains(&cache.len()));
+        let (buffer, count) = (&rows.parts[part], items.len() as u32);
+        assert!(items.end as usize <= buffer.len() && (1..1 << 31).contains(&cache.len()));
         let (cache_items, part, part_bits) = (cache.len() as u32, part as u32, rows.part_bits());
         let arguments: [&dyn KernelArg; 7] =
-            [cache, &cache_items, buffer, &part, &part_bits, &slots.start, &count];
+            [cache, &cache_items, buffer, &part, &part_bits, &items.start, &count];
         let grid = self.grid(count);
         // SAFETY: the arguments match. The kernel reads the cache modulo its length, and writes
-        // only the slots, which are within the part.
+        // only the items, which are within the part.
         let event = unsafe { self.queue.launch(&mut self.generate, grid, &arguments) }?;
         Ok(self.launched(event))
     }

@@ -4,36 +4,38 @@ use std::time::Duration;
 
 use cl_core::{Buffer, Event, PinnedBuffer, Queue};
 
-use super::dataset::Dataset;
+use super::dag::Dag;
 use super::kernels::{Kernels, Launch};
-use super::pace::Pace;
+use super::launch_size::LaunchSize;
 use super::results::{self, BLANK, CAPACITY, Results, Words};
-use crate::search::{Hashers, Shift, Span};
+use crate::search::host::Hashers;
+use crate::search::job::JobHandle;
+use crate::search::ledger::Span;
 use crate::target::head;
 use crate::{DeviceError, Goal, LightCache, Nonces, Seal, Search, Target};
 
 pub(super) struct Pipeline {
-    /// Each has its own queue, so that a launch takes over compute units as the last one drains.
-    slots: [Slot; 2],
-    pace: Pace,
+    /// Two queues, so that a launch takes over compute units as the last one drains.
+    queues: [SearchQueue; 2],
+    size: LaunchSize,
 }
 
-struct Slot {
+struct SearchQueue {
     queue: Queue,
     on_device: Buffer<Words>,
     on_host: PinnedBuffer<Words>,
-    flight: Option<Flight>,
+    pending: Option<PendingLaunch>,
 }
 
-struct Flight {
+struct PendingLaunch {
     span: Span,
     probe: u32,
     launch: Launch,
     download: Event,
 }
 
-/// What a launch claims.
-struct Landing {
+/// A launch and what it reports, not yet checked.
+struct FinishedLaunch {
     span: Span,
     probe: u32,
     took: Duration,
@@ -42,51 +44,57 @@ struct Landing {
 
 impl Pipeline {
     pub(super) fn new(kernels: &Kernels) -> Result<Self, DeviceError> {
-        Ok(Self { slots: [Slot::new(kernels)?, Slot::new(kernels)?], pace: Pace::new(kernels) })
+        Ok(Self {
+            queues: [SearchQueue::new(kernels)?, SearchQueue::new(kernels)?],
+            size: LaunchSize::new(kernels),
+        })
     }
 
-    /// Searches until the shift ends, and leaves nothing in flight unless it fails.
+    /// Searches until the job ends, and leaves nothing in flight unless it fails.
     pub(super) fn search(
         &mut self,
         kernels: &mut Kernels,
-        dataset: &Dataset,
+        dag: &Dag,
         search: &Search,
-        shift: &Shift,
+        job: &JobHandle,
         hashers: &Hashers,
     ) -> Result<(), DeviceError> {
         // The nonces whose hits are likely to fit in the result buffer.
-        let mut roomy = u64::MAX;
+        let mut most_nonces = u64::MAX;
         for turn in [0, 1].into_iter().cycle() {
-            let landing = self.slots[turn].land(kernels.timeout)?;
-            if let Some(Landing { span, took, results, .. }) = &landing {
+            let finished = self.queues[turn].collect(kernels.timeout)?;
+            if let Some(FinishedLaunch { span, took, results, .. }) = &finished {
                 let count = span.end - span.start;
-                self.pace.observe(count as u32, *took);
+                self.size.observe(count as u32, *took);
                 if let Results::Overflow(hits) = results {
-                    roomy = count * u64::from(CAPACITY / 2) / u64::from(*hits);
-                    shift.give_back(span);
+                    most_nonces = count * u64::from(CAPACITY / 2) / u64::from(*hits);
+                    job.give_back(span);
                 }
             }
             // The device gets its next launch before the CPU looks at the last.
-            if let Some(span) = shift.take(roomy.min(self.pace.size().into())) {
-                self.slots[turn].send(kernels, dataset, search, span)?;
+            if let Some(span) = job.take(most_nonces.min(self.size.items().into())) {
+                self.queues[turn].launch(kernels, dag, search, span)?;
             }
-            if let Some(landing) = landing.filter(|_| shift.is_on()) {
-                let hash = |nonces: &[u64]| hashers.hash(&shift.job.cache, &search.header, nonces);
-                if let Some(solutions) = landing.verify(search, hash)? {
-                    shift.finish(landing.span, solutions);
+            if let Some(finished) = finished.filter(|_| job.is_active()) {
+                let hash = |nonces: &[u64]| hashers.hash(job.cache(), &search.header, nonces);
+                if let Some(solutions) = finished.verify(search, hash)? {
+                    job.finish(finished.span, solutions);
                 }
-            } else if self.slots.iter().all(|slot| slot.flight.is_none()) && !shift.idle() {
-                break;
+            } else if self.queues.iter().all(|queue| queue.pending.is_none()) {
+                if !job.is_active() {
+                    break;
+                }
+                job.wait_for_work();
             }
         }
         Ok(())
     }
 
     /// Checks one small launch, in which about half the nonces are hits.
-    pub(super) fn probe(
+    pub(super) fn self_test(
         &mut self,
         kernels: &mut Kernels,
-        dataset: &Dataset,
+        dag: &Dag,
         cache: &LightCache,
     ) -> Result<(), DeviceError> {
         let (header, nonces) = ([2; 32], Nonces { start: u64::MAX - 3, count: 8 });
@@ -96,51 +104,51 @@ impl Pipeline {
         let mut expected = hash(&Vec::from_iter((0..nonces.count).map(|n| nonces.at(n))));
         expected.retain(|seal| target.is_met_by(&seal.hash));
 
-        self.slots[0].send(kernels, dataset, &search, 0..nonces.count)?;
-        match self.slots[0].land(kernels.timeout)? {
-            Some(landing) if landing.verify(&search, hash)? == Some(expected) => Ok(()),
+        self.queues[0].launch(kernels, dag, &search, 0..nonces.count)?;
+        match self.queues[0].collect(kernels.timeout)? {
+            Some(finished) if finished.verify(&search, hash)? == Some(expected) => Ok(()),
             _ => Err(DeviceError::WrongResult("its self-test")),
         }
     }
 }
 
-impl Slot {
+impl SearchQueue {
     fn new(kernels: &Kernels) -> Result<Self, DeviceError> {
         let queue = Queue::with_profiling(kernels.context())?;
         let on_device = Buffer::new(kernels.context(), 1)?;
-        Ok(Self { on_host: PinnedBuffer::new(&queue, 1)?, on_device, queue, flight: None })
+        Ok(Self { on_host: PinnedBuffer::new(&queue, 1)?, on_device, queue, pending: None })
     }
 
-    fn send(
+    fn launch(
         &mut self,
         kernels: &mut Kernels,
-        dataset: &Dataset,
+        dag: &Dag,
         search: &Search,
         span: Span,
     ) -> Result<(), DeviceError> {
-        let Self { queue, on_device, on_host, flight } = self;
+        let Self { queue, on_device, on_host, pending } = self;
         let probe = fastrand::u64(..span.end - span.start) as u32;
         on_host.as_mut_slice()?[0] = BLANK;
         queue.upload(on_host, .., on_device, 0)?;
-        let launch = kernels.search(queue, dataset.rows(), search, &span, probe, on_device)?;
+        let launch = kernels.search(queue, dag.rows(), search, &span, probe, on_device)?;
         let download = queue.download(on_host, .., on_device, 0)?;
         queue.flush()?;
-        *flight = Some(Flight { span, probe, launch, download });
+        *pending = Some(PendingLaunch { span, probe, launch, download });
         Ok(())
     }
 
-    fn land(&mut self, timeout: Duration) -> Result<Option<Landing>, DeviceError> {
-        let Some(Flight { span, probe, launch, download }) = self.flight.take() else {
+    fn collect(&mut self, timeout: Duration) -> Result<Option<FinishedLaunch>, DeviceError> {
+        let Some(PendingLaunch { span, probe, launch, download }) = self.pending.take() else {
             return Ok(None);
         };
         download.wait(timeout)?;
         let took = launch.wait()?;
         let results = results::parse(&self.on_host.as_slice()?[0], (span.end - span.start) as u32)?;
-        Ok(Some(Landing { span, probe, took, results }))
+        Ok(Some(FinishedLaunch { span, probe, took, results }))
     }
 }
 
-impl Landing {
+impl FinishedLaunch {
     /// The solutions among the hits, or `None` after an overflow.
     ///
     /// Checking hits shows that a solution is right. The probe, a random nonce that is checked

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::{Shift, Task, Worker};
+use super::job::{JobHandle, Task};
 use crate::light::NONCES_IN_STEP;
 use crate::{Error, LightCache, Seal};
 
@@ -14,6 +14,7 @@ use crate::{Error, LightCache, Seal};
 const NONCES_PER_THREAD: usize = NONCES_IN_STEP;
 
 /// A pool of our own: a caller that waits on a thread of rayon's global pool could starve that.
+#[derive(Debug)]
 pub(crate) struct Hashers(ThreadPool);
 
 impl Hashers {
@@ -38,19 +39,20 @@ pub(super) struct Host {
     pub(super) standby: bool,
 }
 
-impl Worker for Host {
-    fn work(&mut self, shift: &Shift) {
-        let Task::Search(search) = shift.job.task else { return };
-        let most = NONCES_PER_THREAD * self.hashers.0.current_num_threads();
-        loop {
-            let wanted = !self.standby || shift.others_have_left();
-            if let Some(span) = wanted.then(|| shift.take(most as u64)).flatten() {
+impl Host {
+    /// Works on one job until that no longer needs it.
+    pub(super) fn work(&self, job: &JobHandle) {
+        let Task::Search(search) = job.task() else { return };
+        let most = (NONCES_PER_THREAD * self.hashers.0.current_num_threads()) as u64;
+        while job.is_active() {
+            let is_needed = !self.standby || job.others_have_left();
+            if is_needed && let Some(span) = job.take(most) {
                 let nonces: Vec<_> = span.clone().map(|offset| search.nonces.at(offset)).collect();
-                let mut seals = self.hashers.hash(&shift.job.cache, &search.header, &nonces);
+                let mut seals = self.hashers.hash(job.cache(), &search.header, &nonces);
                 seals.retain(|seal| search.target.is_met_by(&seal.hash));
-                shift.finish(span, seals);
-            } else if !shift.idle() {
-                return;
+                job.finish(span, seals);
+            } else {
+                job.wait_for_work();
             }
         }
     }

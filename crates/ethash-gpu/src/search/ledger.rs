@@ -1,10 +1,9 @@
 //! Which nonces are searched, lent out or still to do. It counts in offsets from the start of the
 //! range, which never wrap.
 
-use std::mem;
 use std::ops::Range;
 
-use crate::{Goal, Nonces, Partial, Seal};
+use crate::{Goal, Nonces, Seal};
 
 /// Offsets that one worker searches in one go.
 pub(crate) type Span = Range<u64>;
@@ -68,14 +67,19 @@ impl Ledger {
         self.searched() == self.end
     }
 
-    /// Hands over the results up to the first gap.
-    pub(super) fn close(&mut self) -> Partial {
+    /// Hands over, in order, the solutions before the first gap. No earlier one can still turn up.
+    pub(super) fn take_final_solutions(&mut self) -> Vec<Seal> {
         let (nonces, searched) = (self.nonces, self.searched());
-        let mut solutions = mem::take(&mut self.solutions);
-        solutions.retain(|seal| offset(nonces, seal) < searched);
+        let is_final = |seal: &mut Seal| offset(nonces, seal) < searched;
+        let mut solutions: Vec<_> = self.solutions.extract_if(.., is_final).collect();
         solutions.sort_by_key(|seal| offset(nonces, seal));
-        let remaining = Nonces { start: nonces.at(searched), count: nonces.count - searched };
-        Partial { solutions, remaining }
+        solutions
+    }
+
+    /// The range from the first gap on.
+    pub(super) fn remaining(&self) -> Nonces {
+        let searched = self.searched();
+        Nonces { start: self.nonces.at(searched), count: self.nonces.count - searched }
     }
 }
 
@@ -113,6 +117,7 @@ mod tests {
             let mut ledger = Ledger::new(nonces, goal);
             let mut held: [Vec<Span>; 3] = Default::default();
             let mut times_searched = vec![0; count as usize];
+            let mut solutions = Vec::new();
             for (event, worker, size) in events {
                 match event {
                     0 | 1 => held[worker].extend(ledger.lend(worker, size)),
@@ -124,9 +129,10 @@ mod tests {
                         span.for_each(|offset| times_searched[offset as usize] += 1);
                     },
                 }
+                solutions.extend(ledger.take_final_solutions());
             }
             let complete = ledger.is_complete();
-            let Partial { solutions, remaining } = ledger.close();
+            let remaining = ledger.remaining();
             let searched = count - remaining.count;
             prop_assert_eq!(remaining.start, nonces.at(searched));
             prop_assert!(times_searched.iter().all(|&times| times <= 1));

@@ -74,6 +74,8 @@ pub struct Partial {
 pub struct Progress<'a> {
     /// How many nonces from the start of the range have all been searched.
     pub searched: u64,
+    /// The solutions among those nonces, in order. The outcome will begin with them.
+    pub solutions: &'a [Seal],
     /// Each device's part so far.
     pub devices: &'a [DeviceReport],
 }
@@ -86,8 +88,12 @@ pub struct DeviceReport {
     pub name: String,
     /// The device's number in a selection; `None` for the host.
     pub number: Option<usize>,
-    /// The dataset that it holds, once that has passed its spot check.
+    /// The DAG that it holds, once that has passed its spot check.
     pub dataset: Option<DatasetReport>,
+    /// The rows in the DAG; 0 for the host, and until the device has begun on it.
+    pub dataset_rows: u64,
+    /// How many of them it has generated.
+    pub dataset_rows_done: u64,
     /// The nonces that it has searched.
     pub hashes: u64,
     /// The time from its first nonce to its latest result.
@@ -116,7 +122,7 @@ impl fmt::Display for DeviceReport {
     }
 }
 
-/// A dataset on a device.
+/// The DAG on a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DatasetReport {

@@ -1,22 +1,21 @@
-//! Starting the workers, and handing them jobs.
+//! The searcher, which starts the workers and hands them jobs.
 
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow;
-use std::sync::{Arc, Weak, mpsc};
-use std::thread;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use cl_cache::Cache;
+use cl_cache::{Ban, Cache, Resolution};
 use cl_core::Selection;
 
-use super::host::Host;
-use super::job::Job;
-use super::{Hashers, Shift, Task, Worker};
-use crate::device::{DeviceWorker, Settings};
+use super::host::{Hashers, Host};
+use super::job::{Job, Task};
+use super::threads::WorkerThread;
+use crate::device::worker::Settings;
 use crate::{DeviceError, DeviceReport, Epoch, Error, LightCache, Outcome, Progress, Search};
 
-/// Long enough for a compiler to finish: some crash if the process exits under them.
-const DROP_PATIENCE: Duration = Duration::from_secs(10);
+/// Long enough for a compiler to finish.
+const DROP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The options of a [`Searcher`].
 #[derive(Clone, Debug)]
@@ -46,7 +45,7 @@ impl SearcherBuilder {
         self
     }
 
-    /// Splits the dataset into buffers of at most `bytes`, even on a device that allows larger.
+    /// Splits the DAG into buffers of at most `bytes`, even on a device that allows larger.
     pub fn buffer_limit(mut self, bytes: u64) -> Self {
         self.settings.buffer_limit = bytes;
         self
@@ -62,53 +61,43 @@ impl SearcherBuilder {
     /// after this call.
     pub fn build(self) -> Result<Searcher, Error> {
         let Self { selection, threads, settings } = self;
-        let (devices, no_gpu) = match settings.programs.resolve(&selection) {
+        let Resolution { devices, bans, .. } = settings.programs.resolution(&selection);
+        let (devices, no_gpu) = match devices {
             Ok(devices) => (devices, None),
             Err(error) if selection.is_automatic() => (Vec::new(), Some(error)),
             Err(error) => return Err(Error::Devices(error)),
         };
         let hashers = Arc::new(Hashers::new(threads)?);
-        let mut searcher = Searcher {
-            posts: Vec::new(),
-            reports: Vec::new(),
-            epoch: None,
-            no_gpu,
-            timeout: settings.timeout,
-        };
-        for device in devices {
-            let (settings, hashers) = (settings.clone(), hashers.clone());
+        let (mut workers, mut reports) = (Vec::new(), Vec::new());
+        for (index, device) in devices.iter().enumerate() {
+            let started = WorkerThread::for_device(index, device, &settings, &hashers, None);
+            workers.push(started.map_err(Error::Thread)?);
             let (name, number) = (device.name.clone(), Some(device.number));
-            searcher.hire(name, number, || DeviceWorker::start(device, settings, hashers))?;
+            reports.push(DeviceReport { name, number, ..DeviceReport::default() });
         }
         if selection.uses_host() {
-            let standby = selection.is_automatic();
-            searcher.hire("cpu".into(), None, move || Host { hashers, standby })?;
+            let host = Host { hashers: hashers.clone(), standby: selection.is_automatic() };
+            workers.push(WorkerThread::for_host(workers.len(), host).map_err(Error::Thread)?);
+            reports.push(DeviceReport { name: "cpu".into(), ..DeviceReport::default() });
         }
-        Ok(searcher)
+        Ok(Searcher { workers, reports, epoch: None, no_gpu, bans, settings, hashers })
     }
 }
 
-/// Searches for nonces on a set of devices, each of which keeps the dataset of the latest epoch.
+/// Searches for nonces on a set of devices, each of which keeps the DAG of the latest epoch.
 ///
 /// A device that fails leaves its nonces to the others, and stays out until the epoch changes.
 /// Dropping the searcher waits, for up to 10 s, until the working devices have freed their memory.
 #[derive(Debug)]
 pub struct Searcher {
-    posts: Vec<Post>,
+    workers: Vec<WorkerThread>,
     reports: Vec<DeviceReport>,
     /// That of the latest call.
     epoch: Option<Epoch>,
     no_gpu: Option<cl_core::Error>,
-    timeout: Duration,
-}
-
-/// The two ends of a worker's thread.
-#[derive(Debug)]
-struct Post {
-    /// Weak, so that the jobs which a hung thread never takes keep no light cache alive.
-    jobs: mpsc::Sender<Weak<Job>>,
-    /// Disconnects when the thread has dropped its worker.
-    alive: mpsc::Receiver<()>,
+    bans: Vec<Ban>,
+    settings: Settings,
+    hashers: Arc<Hashers>,
 }
 
 impl Searcher {
@@ -119,13 +108,13 @@ impl Searcher {
         SearcherBuilder { selection: Selection::default(), threads: None, settings }
     }
 
-    /// Searches to the end. Devices that hold another epoch's dataset replace it first.
+    /// Searches to the end. Devices that hold another epoch's DAG replace it first.
     pub fn search(&mut self, cache: &LightCache, search: &Search) -> Result<Outcome, Error> {
         self.search_with(cache, search, |_| ControlFlow::Continue(()))
     }
 
     /// Searches like [`search`](Self::search), and calls `progress` on this thread about every
-    /// 10 ms, also while datasets are generated.
+    /// 10 ms, also while DAGs are generated.
     ///
     /// When it answers `Break`, the call returns at once, and the devices end the launches that
     /// they have: two of about 25 ms each.
@@ -138,15 +127,34 @@ impl Searcher {
         self.run(cache, Task::Search(*search), &mut progress)
     }
 
-    /// Generates the datasets ahead of a search, and waits until each device has one or has failed.
+    /// Generates the DAGs ahead of a search, and waits until each device has one or has failed.
     pub fn prepare(&mut self, cache: &LightCache) -> Result<(), Error> {
-        self.run(cache, Task::Prepare, &mut |_| ControlFlow::Continue(())).map(drop)
+        self.prepare_with(cache, |_| ControlFlow::Continue(())).map(drop)
     }
 
-    /// Prepares, then times a kernel that does only a search's reads of the dataset, and puts each
+    /// Prepares with a callback like [`search_with`](Self::search_with)'s. Gives `Break` if that
+    /// stopped it; the next call goes on with the half-made DAGs.
+    pub fn prepare_with(
+        &mut self,
+        cache: &LightCache,
+        mut progress: impl FnMut(Progress<'_>) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>, Error> {
+        self.run(cache, Task::Prepare, &mut progress).map(was_stopped)
+    }
+
+    /// Prepares, then times a kernel that does only a search's reads of the DAG, and puts each
     /// device's best rate in its [report](Self::reports).
     pub fn measure_read_limits(&mut self, cache: &LightCache) -> Result<(), Error> {
-        self.run(cache, Task::MeasureReads, &mut |_| ControlFlow::Continue(())).map(drop)
+        self.measure_read_limits_with(cache, |_| ControlFlow::Continue(())).map(drop)
+    }
+
+    /// Measures with a callback, like [`prepare_with`](Self::prepare_with).
+    pub fn measure_read_limits_with(
+        &mut self,
+        cache: &LightCache,
+        mut progress: impl FnMut(Progress<'_>) -> ControlFlow<()>,
+    ) -> Result<ControlFlow<()>, Error> {
+        self.run(cache, Task::MeasureReads, &mut progress).map(was_stopped)
     }
 
     /// What each device did in the latest call.
@@ -159,30 +167,9 @@ impl Searcher {
         self.no_gpu.as_ref()
     }
 
-    fn hire<W: Worker>(
-        &mut self,
-        name: String,
-        number: Option<usize>,
-        start: impl FnOnce() -> W + Send + 'static,
-    ) -> Result<(), Error> {
-        let ((jobs, inbox), (lifeline, alive)) = (mpsc::channel::<Weak<Job>>(), mpsc::channel());
-        let index = self.posts.len();
-        let serve = move || {
-            let _lifeline = lifeline;
-            let mut worker = start();
-            for job in inbox.iter().filter_map(|job| job.upgrade()) {
-                let shift = Shift { job, worker: index };
-                worker.work(&shift);
-                shift.leave(None);
-            }
-        };
-        thread::Builder::new()
-            .name(format!("ethash-{index}"))
-            .spawn(serve)
-            .map_err(Error::Thread)?;
-        self.posts.push(Post { jobs, alive });
-        self.reports.push(DeviceReport { name, number, ..DeviceReport::default() });
-        Ok(())
+    /// The devices and drivers that were left out because they keep crashing this program.
+    pub fn bans(&self) -> &[Ban] {
+        &self.bans
     }
 
     fn run(
@@ -191,7 +178,15 @@ impl Searcher {
         task: Task,
         progress: &mut dyn FnMut(Progress<'_>) -> ControlFlow<()>,
     ) -> Result<Outcome, Error> {
-        let same_epoch = self.epoch.replace(*cache.epoch()) == Some(*cache.epoch());
+        let same_epoch = self.epoch.is_none_or(|epoch| epoch == *cache.epoch());
+        if !same_epoch {
+            for (index, worker) in self.workers.iter_mut().enumerate() {
+                worker
+                    .restart_if_failed(index, &self.settings, &self.hashers)
+                    .map_err(Error::Thread)?;
+            }
+        }
+        self.epoch = Some(*cache.epoch());
         let blank = self.reports.iter().map(|report| DeviceReport {
             name: report.name.clone(),
             number: report.number,
@@ -199,24 +194,33 @@ impl Searcher {
             ..DeviceReport::default()
         });
         let job = Arc::new(Job::new(cache.clone(), task, blank.collect()));
-        for post in &self.posts {
-            // A thread that has died is found out by its silence, like one that hangs.
-            let _ = post.jobs.send(Arc::downgrade(&job));
+        for worker in &self.workers {
+            worker.send(&job);
         }
-        let outcome = job.supervise(self.timeout, progress);
+        let failures: Vec<_> = self.workers.iter().map(|worker| worker.failure.clone()).collect();
+        let outcome = job.supervise(&failures, self.settings.timeout, progress);
         self.reports = job.reports();
         outcome
     }
 }
 
+fn was_stopped(outcome: Outcome) -> ControlFlow<()> {
+    match outcome {
+        Outcome::Stopped(_) => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    }
+}
+
 impl Drop for Searcher {
     fn drop(&mut self) {
-        let deadline = Instant::now() + DROP_PATIENCE.min(self.timeout);
-        // Collected first, which closes every job channel before any thread is waited for.
-        let threads: Vec<_> = self.posts.drain(..).map(|post| post.alive).collect();
-        for (alive, report) in threads.iter().zip(&self.reports) {
-            if !matches!(report.failure, Some(DeviceError::Stalled(_))) {
-                let _ = alive.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+        let deadline = Instant::now() + DROP_TIMEOUT.min(self.settings.timeout);
+        // All are closed before any is waited for.
+        let threads: Vec<_> = self.workers.drain(..).map(WorkerThread::close).collect();
+        for (thread, report) in threads.iter().zip(&self.reports) {
+            if let Some(thread) = thread
+                && !matches!(report.failure, Some(DeviceError::Stalled(_)))
+            {
+                thread.wait(deadline.saturating_duration_since(Instant::now()));
             }
         }
     }

@@ -12,13 +12,13 @@ const LAUNCH_TIME: Duration = Duration::from_millis(25);
 const GROWTH: u32 = 32;
 const LARGEST: u32 = 1 << 25;
 
-pub(super) struct Pace {
-    size: u32,
+pub(super) struct LaunchSize {
+    items: u32,
     /// A work-group for each compute unit: less would take as long.
     smallest: u32,
 }
 
-impl Pace {
+impl LaunchSize {
     pub(super) fn new(kernels: &Kernels) -> Self {
         let units = kernels.context().device().compute_units;
         Self::starting_at(units.saturating_mul(kernels.group() as u32))
@@ -26,20 +26,20 @@ impl Pace {
 
     fn starting_at(smallest: u32) -> Self {
         let smallest = smallest.clamp(1, LARGEST);
-        Self { size: smallest, smallest }
+        Self { items: smallest, smallest }
     }
 
     /// The work-items for the next launch.
-    pub(super) fn size(&self) -> u32 {
-        self.size
+    pub(super) fn items(&self) -> u32 {
+        self.items
     }
 
     pub(super) fn observe(&mut self, items: u32, took: Duration) {
         let fitting = f64::from(items) * LAUNCH_TIME.div_duration_f64(took);
         // A short launch at the end of a range is mostly overhead, and says nothing of the rate.
-        if took > LAUNCH_TIME || fitting > self.size.into() {
-            let trusted = items.saturating_mul(GROWTH).max(self.size).min(LARGEST);
-            self.size = (fitting as u32).min(trusted).max(self.smallest);
+        if took > LAUNCH_TIME || fitting > self.items.into() {
+            let trusted = items.saturating_mul(GROWTH).max(self.items).min(LARGEST);
+            self.items = (fitting as u32).min(trusted).max(self.smallest);
         }
     }
 }
@@ -49,38 +49,38 @@ mod tests {
     use super::*;
 
     /// Runs a device that takes `nanos` an item, and gives the length of its last launch.
-    fn settle(pace: &mut Pace, nanos: u64) -> Duration {
+    fn settle(size: &mut LaunchSize, nanos: u64) -> Duration {
         let took = |items| Duration::from_nanos(50_000 + u64::from(items) * nanos);
         for _ in 0..12 {
-            pace.observe(pace.size(), took(pace.size()));
-            assert!(took(pace.size()) < LAUNCH_TIME * 11 / 10);
+            size.observe(size.items(), took(size.items()));
+            assert!(took(size.items()) < LAUNCH_TIME * 11 / 10);
         }
-        took(pace.size())
+        took(size.items())
     }
 
     #[test]
     fn launches_reach_their_time_and_follow_a_device_that_slows() {
-        let mut pace = Pace::starting_at(64);
+        let mut size = LaunchSize::starting_at(64);
         for nanos in [3, 50, 10_000, 3] {
-            assert!(settle(&mut pace, nanos) > LAUNCH_TIME * 9 / 10);
+            assert!(settle(&mut size, nanos) > LAUNCH_TIME * 9 / 10);
         }
     }
 
     #[test]
-    fn a_short_last_launch_leaves_the_pace_alone() {
-        let mut pace = Pace::starting_at(64);
-        settle(&mut pace, 3);
-        let size = pace.size();
-        pace.observe(1, Duration::from_micros(50));
-        assert_eq!(pace.size(), size);
+    fn a_short_last_launch_leaves_the_size_alone() {
+        let mut size = LaunchSize::starting_at(64);
+        settle(&mut size, 3);
+        let before = size.items();
+        size.observe(1, Duration::from_micros(50));
+        assert_eq!(size.items(), before);
     }
 
     #[test]
     fn a_broken_clock_cannot_unbound_a_launch() {
-        let mut pace = Pace::starting_at(64);
-        (0..40).for_each(|_| pace.observe(pace.size(), Duration::ZERO));
-        assert_eq!(pace.size(), LARGEST);
-        pace.observe(pace.size(), Duration::MAX);
-        assert_eq!(pace.size(), 64);
+        let mut size = LaunchSize::starting_at(64);
+        (0..40).for_each(|_| size.observe(size.items(), Duration::ZERO));
+        assert_eq!(size.items(), LARGEST);
+        size.observe(size.items(), Duration::MAX);
+        assert_eq!(size.items(), 64);
     }
 }

@@ -1,18 +1,19 @@
-//! A dataset on a device, generated a launch at a time.
+//! The DAG on a device, generated a launch at a time.
 
 use std::time::{Duration, Instant};
 
 use cl_core::Buffer;
 
 use super::kernels::{Kernels, MAX_PARTS, Rows};
-use super::pace::Pace;
+use super::launch_size::LaunchSize;
 use crate::words::Item;
 use crate::{DatasetReport, DeviceError, Epoch, LightCache, ROW_SIZE};
 
 /// Rows compared with the CPU in each part, besides its first and last.
 const SPOT_CHECKS: usize = 30;
 
-pub(super) struct Dataset {
+pub(super) struct Dag {
+    epoch: Epoch,
     parts: u32,
     /// Absent until the first step, and after the device has run out of memory.
     rows: Option<Rows>,
@@ -23,12 +24,12 @@ pub(super) struct Dataset {
 
 struct Generation {
     cache: Buffer<Item>,
-    pace: Pace,
+    size: LaunchSize,
     part: usize,
-    slot: u32,
+    next_item: u32,
 }
 
-impl Dataset {
+impl Dag {
     /// Plans the fewest buffers that will do, or refuses the device.
     pub(super) fn new(
         kernels: &Kernels,
@@ -43,10 +44,24 @@ impl Dataset {
             return Err(DeviceError::TooSmall { dataset_size: epoch.dataset_size(), room });
         }
         let parts = u64::from(epoch.rows).div_ceil(rows_per_part).next_power_of_two() as u32;
-        Ok(Self { parts, rows: None, generation: None, spent: Duration::ZERO })
+        Ok(Self { epoch: *epoch, parts, rows: None, generation: None, spent: Duration::ZERO })
     }
 
-    /// Takes one bounded step if any is left. Reports once the dataset is complete and checked.
+    pub(super) fn epoch(&self) -> &Epoch {
+        &self.epoch
+    }
+
+    /// The rows generated so far. It starts again if the device runs out of memory.
+    pub(super) fn rows_done(&self) -> u64 {
+        let Some(rows) = &self.rows else { return 0 };
+        let Some(Generation { part, next_item, .. }) = self.generation else {
+            return self.epoch.rows.into();
+        };
+        let in_earlier_parts: u64 = rows.parts()[..part].iter().map(|it| it.len() as u64).sum();
+        (in_earlier_parts + u64::from(next_item)) / 2
+    }
+
+    /// Takes one bounded step if any is left. Reports once the DAG is complete and checked.
     pub(super) fn advance(
         &mut self,
         kernels: &mut Kernels,
@@ -75,7 +90,7 @@ impl Dataset {
 
     /// The rows, once `advance` has reported.
     pub(super) fn rows(&self) -> &Rows {
-        self.rows.as_ref().filter(|_| self.generation.is_none()).expect("the dataset is complete")
+        self.rows.as_ref().filter(|_| self.generation.is_none()).expect("the DAG is complete")
     }
 
     fn step(&mut self, kernels: &mut Kernels, cache: &LightCache) -> Result<(), DeviceError> {
@@ -83,22 +98,23 @@ impl Dataset {
             self.rows = Some(Rows::new(kernels.context(), cache.epoch().rows, self.parts)?);
             let cache = Buffer::from_slice(kernels.context(), cache.items())?;
             self.generation =
-                Some(Generation { cache, pace: Pace::new(kernels), part: 0, slot: 0 });
+                Some(Generation { cache, size: LaunchSize::new(kernels), part: 0, next_item: 0 });
             return Ok(());
         };
-        let Generation { pace, part, slot, .. } = generation;
+        let Generation { size, part, next_item, .. } = generation;
         let Some(buffer) = rows.parts().get(*part) else {
             self.generation = None;
             return Ok(());
         };
-        let count = pace.size().min(buffer.len() as u32 - *slot);
+        let count = size.items().min(buffer.len() as u32 - *next_item);
         if count == 0 {
             spot_check(kernels, rows, *part, cache)?;
-            (*part, *slot) = (*part + 1, 0);
+            (*part, *next_item) = (*part + 1, 0);
         } else {
-            let launch = kernels.generate(&generation.cache, rows, *part, *slot..*slot + count)?;
-            pace.observe(count, launch.wait()?);
-            *slot += count;
+            let launch =
+                kernels.generate(&generation.cache, rows, *part, *next_item..*next_item + count)?;
+            size.observe(count, launch.wait()?);
+            *next_item += count;
         }
         Ok(())
     }
@@ -117,7 +133,7 @@ fn spot_check(
         let found = kernels.queue.read(buffer, 2 * position..2 * position + 2, kernels.timeout)?;
         let row = (position * rows.parts().len() + part) as u32;
         if found != cache.dataset_rows([row])[0] {
-            return Err(DeviceError::WrongResult("a row of its dataset"));
+            return Err(DeviceError::WrongResult("a row of its DAG"));
         }
     }
     Ok(())
