@@ -141,7 +141,7 @@ fn bad_input_is_refused_with_its_cause() {
         ("hash --block 0 --header HEADER --nonce 18446744073709551616", "64 bits"),
         ("hash --block 0 --header HEADER --nonce 4242424242424242", "0x4242424242424242 if"),
         ("verify --nonce 0000000000000042", "or 00000000000000042 if they are decimal"),
-        ("verify", "<FILE|--block <N>>"),
+        ("verify", "provided: <FILE|--block <N>>"),
         ("verify --block 0 --header HEADER --nonce 0 --mix-digest HEADER", "--difficulty"),
         ("verify --block 0 --header HEADER --difficulty 1 --mix-digest HEADER", "--nonce"),
         ("verify file --nonce 0", "cannot be used with"),

@@ -57,6 +57,7 @@ pub(crate) enum Command {
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("input").args(["files", "block"]).required(true))]
+#[command(group = ArgGroup::new("proof").arg("block").requires_all(["nonce", "mix_digest"]))]
 pub(crate) struct Verify {
     /// Blocks or headers as a node gives them, in JSON or RLP; - is standard input
     #[arg(value_name = "FILE", value_hint = ValueHint::FilePath)]
@@ -69,10 +70,9 @@ pub(crate) struct Verify {
     pub(crate) work: Work,
     /// The block's nonce
     #[arg(long, value_name = "N", value_parser = values::nonce)]
-    #[arg(required_unless_present = "files")]
     pub(crate) nonce: Option<u64>,
     /// The block's mix digest, which its JSON calls mixHash
-    #[arg(long, value_name = "HEX", value_parser = hex::<32>, required_unless_present = "files")]
+    #[arg(long, value_name = "HEX", value_parser = hex::<32>)]
     pub(crate) mix_digest: Option<[u8; 32]>,
 }
 
