@@ -6,20 +6,20 @@ use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::process::ExitCode;
 
-use ethash_gpu::{Goal, Outcome, Search, Searcher, Target, U256};
+use ethash_gpu::{Goal, Outcome, Search, Target, U256};
 use ethash_support::{Sample, builder, search};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 use workspace_tests::harness::{self, Setup, Test};
 
-/// The rows in a buffer, so that datasets of up to 320 rows take one to eight buffers.
-const PART_ROWS: u64 = 40;
+/// The rows in a buffer, so that DAGs of up to 320 rows take one to eight buffers.
+const BUFFER_ROWS: u64 = 40;
 
 fn main() -> ExitCode {
     let parity = |name, body: fn()| Test::isolated(name, Setup::test_devices().warm(), body);
     let small_groups = Setup::pocl().warm().env("POCL_MAX_WORK_GROUP_SIZE", "20");
     harness::run([
-        parity("random_searches_match_on_whole_and_split_datasets", random_searches),
+        parity("random_searches_match_on_whole_and_split_dags", random_searches),
         parity("every_hit_survives_an_overflow", overflow),
         parity("the_cpu_decides_ties_in_the_top_64_bits", ties),
         parity("a_stopped_search_can_be_continued", stop_and_continue),
@@ -31,9 +31,9 @@ fn main() -> ExitCode {
 
 /// One searcher takes every case, so each is also a change of epoch, up or down.
 fn random_searches() {
-    let searcher = RefCell::new(builder().buffer_limit(PART_ROWS * 128).build().unwrap());
+    let searcher = RefCell::new(builder().buffer_limit(BUFFER_ROWS * 128).build().unwrap());
     let rows = prop_oneof![
-        1..=8 * PART_ROWS,
+        1..=8 * BUFFER_ROWS,
         prop::sample::select(vec![1, 40, 41, 80, 81, 160, 161, 320]),
     ];
     let start = prop_oneof![
@@ -53,7 +53,7 @@ fn random_searches() {
         let (sample, mut searcher) = (Sample::new(seed, items, rows), searcher.borrow_mut());
         sample.check(&mut searcher, &Search { header, goal, ..search(difficulty, start, count) });
         searcher.prepare(&sample.cache).unwrap();
-        let buffers = u64::div_ceil(rows, PART_ROWS).next_power_of_two() as usize;
+        let buffers = u64::div_ceil(rows, BUFFER_ROWS).next_power_of_two() as usize;
         for report in searcher.reports() {
             prop_assert_eq!(report.dataset.map(|dataset| dataset.buffers), Some(buffers));
         }
@@ -65,16 +65,15 @@ fn random_searches() {
 fn overflow() {
     let (sample, mut searcher) = (Sample::new(1, 31, 2003), builder().build().unwrap());
     // The first search brings launches to their full size, far past the result buffer's 1021.
-    assert_eq!(fruitless(&mut searcher, &sample, 100_000), Outcome::Exhausted);
+    assert_eq!(
+        searcher.search(&sample.cache, &search(u64::MAX, 0, 100_000)).unwrap(),
+        Outcome::Exhausted
+    );
     for (difficulty, count) in [(1, 1021), (1, 1022), (1, 3000), (3, 6000)] {
         sample.check(&mut searcher, &search(difficulty, u64::MAX - 500, count));
         assert_eq!(searcher.reports().iter().map(|report| report.hashes).sum::<u64>(), count);
     }
     sample.check(&mut searcher, &Search { goal: Goal::First, ..search(2, 0, 1 << 40) });
-}
-
-fn fruitless(searcher: &mut Searcher, sample: &Sample, count: u64) -> Outcome {
-    searcher.search(&sample.cache, &search(u64::MAX, 0, count)).unwrap()
 }
 
 fn ties() {
@@ -113,14 +112,14 @@ fn stop_and_continue() {
 }
 
 fn read_limit() {
-    let mut searcher = builder().buffer_limit(PART_ROWS * 128).build().unwrap();
+    let mut searcher = builder().buffer_limit(BUFFER_ROWS * 128).build().unwrap();
     searcher.measure_read_limits(&Sample::new(5, 31, 101).cache).unwrap();
     for report in searcher.reports() {
         assert!(report.read_limit.is_some_and(f64::is_normal), "{report:?}");
     }
 }
 
-/// Parts of unequal size, and a last work-group that is not full.
+/// Buffers of unequal size, and a last work-group that is not full.
 fn split_search(count: u64) {
     let mut searcher = builder().buffer_limit(3 * 128).build().unwrap();
     Sample::new(6, 5, 5).check(&mut searcher, &search(2, u64::MAX - 4, count));

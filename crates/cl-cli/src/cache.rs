@@ -3,7 +3,7 @@
 use std::io;
 use std::time::UNIX_EPOCH;
 
-use cl_cache::{Cache, Item};
+use cl_cache::{Ban, Cache, Item};
 use indicatif::{DecimalBytes, HumanDuration};
 use serde_json::{Value, json};
 
@@ -57,8 +57,13 @@ pub(crate) fn run(action: CacheAction, console: Console) -> io::Result<()> {
 /// Names the drivers that automatic selection will pass over. This loads none of them.
 pub fn warn_of_crashed_drivers(console: Console) {
     for ban in Cache::default().bans() {
-        console.warn(format_args!("{ban} (or run `{} cache retry`)", console.name()));
+        warn_of_ban(console, &ban);
     }
+}
+
+/// Says what is left out after crashes, and how to have it tried again.
+pub fn warn_of_ban(console: Console, ban: &Ban) {
+    console.warn(format_args!("{ban} (or run `{} cache retry`)", console.name()));
 }
 
 fn label(item: &Item) -> &str {

@@ -11,7 +11,7 @@ mod signals;
 mod subcommands;
 pub mod values;
 
-pub use cache::{CacheAction, warn_of_crashed_drivers};
+pub use cache::{CacheAction, warn_of_ban, warn_of_crashed_drivers};
 pub use console::{Console, Verbosity, counted};
 pub use devices::Cpu;
 pub use manual::{ENVIRONMENT, FILES, ManPage, SIGNAL_STATUSES};

@@ -19,13 +19,13 @@ pub enum Error {
     EpochTooHigh(u64),
     /// The sizes given to [`Epoch::custom`] are not whole items and rows, or are out of range.
     #[error(
-        "a light cache of {cache_size} bytes and a dataset of {dataset_size} bytes are not \
+        "a light cache of {cache_size} bytes and a DAG of {dataset_size} bytes are not \
          1 to 2^31 - 1 whole items of 64 bytes and rows of 128"
     )]
     InvalidSizes {
         /// The bytes asked for in the light cache.
         cache_size: u64,
-        /// The bytes asked for in the dataset.
+        /// The bytes asked for in the DAG.
         dataset_size: u64,
     },
     /// No target belongs to a difficulty of zero.

@@ -131,9 +131,9 @@ impl LightCache {
         (0..inputs.len()).map(seal).collect()
     }
 
-    pub(crate) fn dataset_rows<const N: usize>(&self, rows: [u32; N]) -> [[Item; 2]; N] {
-        let items = self.dag_items(rows.map(|row| [2 * row, 2 * row + 1]).as_flattened());
-        array::from_fn(|n| [items[2 * n], items[2 * n + 1]])
+    pub(crate) fn dag_row(&self, row: u32) -> [Item; 2] {
+        let items = self.dag_items(&[2 * row, 2 * row + 1]);
+        [items[0], items[1]]
     }
 
     fn dag_items(&self, indices: &[u32]) -> Vec<Item> {

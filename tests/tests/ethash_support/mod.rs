@@ -4,25 +4,25 @@ use ethash_gpu::{
     Epoch, Goal, LightCache, Nonces, Outcome, Seal, Search, Searcher, SearcherBuilder, Target,
 };
 
-/// An epoch's light cache, and the oracle's whole dataset.
+/// An epoch's light cache, and the oracle's whole DAG.
 pub(crate) struct Sample {
     pub(crate) cache: LightCache,
-    dataset: Vec<u8>,
+    dag: Vec<u8>,
 }
 
 impl Sample {
     pub(crate) fn new(seed: u8, cache_items: u64, rows: u64) -> Self {
         let epoch = Epoch::custom([seed; 32], cache_items * 64, rows * 128).unwrap();
         let mut cache = vec![0; epoch.cache_size() as usize];
-        let mut dataset = vec![0; epoch.dataset_size() as usize];
+        let mut dag = vec![0; epoch.dataset_size() as usize];
         ethash::make_cache(&mut cache, epoch.seed().into());
-        ethash::make_dataset(&mut dataset, &cache);
-        Self { cache: LightCache::new(epoch).unwrap(), dataset }
+        ethash::make_dataset(&mut dag, &cache);
+        Self { cache: LightCache::new(epoch).unwrap(), dag }
     }
 
     pub(crate) fn seal(&self, header: [u8; 32], nonce: u64) -> Seal {
-        let (bytes, size) = (nonce.to_be_bytes().into(), self.dataset.len());
-        let (mix, hash) = ethash::hashimoto_full(header.into(), bytes, size, &self.dataset);
+        let (bytes, size) = (nonce.to_be_bytes().into(), self.dag.len());
+        let (mix, hash) = ethash::hashimoto_full(header.into(), bytes, size, &self.dag);
         Seal { nonce, mix_digest: mix.0, hash: hash.0 }
     }
 

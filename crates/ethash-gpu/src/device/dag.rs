@@ -132,7 +132,7 @@ fn spot_check(
     for position in [0, last].into_iter().chain(random) {
         let found = kernels.queue.read(buffer, 2 * position..2 * position + 2, kernels.timeout)?;
         let row = (position * rows.parts().len() + part) as u32;
-        if found != cache.dataset_rows([row])[0] {
+        if found != cache.dag_row(row) {
             return Err(DeviceError::WrongResult("a row of its DAG"));
         }
     }

@@ -10,7 +10,7 @@ use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
-use crate::run::{HEADER, answer, first_line, run, text};
+use crate::run::{HEADER, answer, command, first_line, run, text};
 
 /// The seal of a nonce in epoch 0.
 fn oracle(nonce: u64) -> Value {
@@ -90,6 +90,16 @@ fn a_target_is_met_by_a_hash_that_equals_it() {
     let best = (0..20).map(oracle).min_by_key(|seal| text(seal, "hash").to_owned()).unwrap();
     let search = format!("search --block 0 --header HEADER --target {}", text(&best, "hash"));
     assert_eq!(answer(&format!("{search} --start 0 --first"), 0)["solutions"], json!([best]));
+}
+
+#[test]
+fn solutions_are_printed_while_the_search_goes_on() {
+    let search = "search --block 0 --header HEADER --difficulty 4 --start 0 --count 99999999999";
+    let mut child = command(search).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let line = first_line(child.stdout.take().unwrap());
+    assert!(line.starts_with(text(&solutions(0, 20)[0], "nonce")), "{line}");
+    // The pipe is closed now, which ends the search.
+    assert_eq!(child.wait().unwrap().code(), Some(141));
 }
 
 #[test]

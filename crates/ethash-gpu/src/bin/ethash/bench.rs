@@ -48,7 +48,10 @@ pub(crate) fn run(arguments: arguments::Bench, chain: Chain, console: Console) -
     let cache = LightCache::new(epoch)?;
     let light_cache_seconds = started.elapsed().as_secs_f64();
 
-    searcher.measure_read_limits(&cache)?;
+    let _never_stopped = searcher.measure_read_limits_with(&cache, |progress| {
+        line.update(progress);
+        ControlFlow::Continue(())
+    })?;
     let limits: Vec<_> = searcher.reports().iter().map(|report| report.read_limit).collect();
 
     let started = Instant::now();

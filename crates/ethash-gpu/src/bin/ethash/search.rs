@@ -34,7 +34,7 @@ pub(crate) fn run(arguments: arguments::Search, chain: Chain, console: Console) 
     let mut printing = Ok(());
     let result = searcher.search_with(&cache, &search, |progress| {
         line.update(progress);
-        printing = printer.print_new(&[]);
+        printing = printer.print_new(progress.solutions);
         if printing.is_err() || interrupt::is_pending() {
             return ControlFlow::Break(());
         }
