@@ -24,7 +24,7 @@ pub(crate) struct Routines {
     /// For one vector, two side by side, and so on.
     pub(crate) encode: &'static [Encode],
     pub(crate) decode: unsafe fn(&mut Piece, &Block, usize),
-    pub(crate) verify: unsafe fn(&Piece, &Piece, &Block, usize) -> bool,
+    pub(crate) verify: unsafe fn(&Piece, &Piece, &Block, usize, *const Piece) -> bool,
 }
 
 struct Candidate {
@@ -122,7 +122,29 @@ impl Backend {
         layers: usize,
     ) -> bool {
         // SAFETY: a `Backend` holds only routines that were detected on this CPU.
-        unsafe { (self.routines.verify)(encoding, original, iv, layers) }
+        unsafe { (self.routines.verify)(encoding, original, iv, layers, encoding) }
+    }
+
+    /// Overwrites `original` with `encoding` if that is right. The encoding is read only once,
+    /// because a faulty driver may still be writing it.
+    pub(crate) fn replace_piece(
+        self,
+        encoding: &Piece,
+        original: &mut Piece,
+        iv: &Block,
+        layers: usize,
+    ) -> bool {
+        #[repr(align(64))]
+        struct Aligned(Piece);
+        let mut copy = Aligned(*encoding);
+        // Keeps the compiler from reading `encoding` again in place of the copy.
+        let copy = &core::hint::black_box(&mut copy).0;
+        // SAFETY: a `Backend` holds only routines that were detected on this CPU.
+        let is_right = unsafe { (self.routines.verify)(copy, original, iv, layers, encoding) };
+        if is_right {
+            *original = *copy;
+        }
+        is_right
     }
 }
 
@@ -160,5 +182,40 @@ impl fmt::Display for Backend {
 impl fmt::Debug for Backend {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_tuple("Backend").field(&self.name).finish()
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+    use crate::{IV_SIZE, PIECE_SIZE};
+
+    /// Verifies, and then writes the source as a late transfer would.
+    unsafe fn verify_and_overwrite(
+        encoding: &Piece,
+        original: &Piece,
+        iv: &Block,
+        layers: usize,
+        source: *const Piece,
+    ) -> bool {
+        // SAFETY: the portable routine runs everywhere, and the test's source is writable.
+        unsafe {
+            let is_right = (portable::ROUTINES.verify)(encoding, original, iv, layers, source);
+            source.cast_mut().write_volatile([0; PIECE_SIZE]);
+            is_right
+        }
+    }
+
+    pub(crate) fn trial() -> libtest_mimic::Trial {
+        static ROUTINES: Routines = Routines { verify: verify_and_overwrite, ..portable::ROUTINES };
+        libtest_mimic::Trial::test("the_bytes_that_were_verified_are_kept", || {
+            let (mut original, iv) = ([7; PIECE_SIZE], [9; IV_SIZE]);
+            let mut expected = original;
+            crate::encode(&mut expected, &iv, 1)?;
+            let (backend, staged) = (Backend { name: "", routines: &ROUTINES }, expected.to_vec());
+            backend.replace_verified(&staged, &mut original, &iv, 1)?;
+            assert!(original == expected && *core::hint::black_box(&staged) != expected);
+            Ok(())
+        })
     }
 }

@@ -80,6 +80,6 @@ pub fn verify_batch(
 #[cfg(test)]
 fn main() {
     let mut trials = field::trials();
-    trials.push(batch::tests::trial());
+    trials.extend([batch::tests::trial(), backend::tests::trial()]);
     libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit();
 }

@@ -94,13 +94,15 @@ pub(crate) fn decode<F: Field>(piece: &mut Piece, iv: &Block, layers: usize) {
     }
 }
 
-/// Whether encoding `original` gives exactly `encoding`.
+/// Whether encoding `original` gives exactly `encoding`. The piece after `source`, which is the
+/// encoding or what it was copied from, is prefetched.
 #[inline(always)]
 pub(crate) fn verify<F: Field>(
     encoding: &Piece,
     original: &Piece,
     iv: &Block,
     layers: usize,
+    source: *const Piece,
 ) -> bool {
     let mut squares = Squares::<F, RUN>::new();
     let mut copy;
@@ -122,7 +124,7 @@ pub(crate) fn verify<F: Field>(
     for run in 0..BLOCKS / (RUN * F::LANES) {
         let start = run * RUN * F::LANES;
         squares.compute(&blocks[start..], |vector| {
-            prefetch_next_piece::<F>(encoding, start + vector * F::LANES);
+            prefetch_next_piece::<F>(source, start + vector * F::LANES);
             prefetch_next_piece::<F>(original, start + vector * F::LANES);
         });
         for vector in 0..RUN {
@@ -173,8 +175,8 @@ fn first_feedback<F: Field>(blocks: &[Block], feedback: &Block) -> Blocks<F::Wor
 
 /// Fetches the vector at `block` of the next piece: hardware prefetchers stop at a page's end.
 #[inline(always)]
-fn prefetch_next_piece<F: Field>(piece: &Piece, block: usize) {
-    let next = piece.as_ptr().wrapping_add(PIECE_SIZE + block * IV_SIZE);
+fn prefetch_next_piece<F: Field>(piece: *const Piece, block: usize) {
+    let next = piece.cast::<u8>().wrapping_add(PIECE_SIZE + block * IV_SIZE);
     for line in 0..F::LANES * IV_SIZE / CACHE_LINE {
         F::Word::prefetch(next.wrapping_add(line * CACHE_LINE));
     }

@@ -57,6 +57,8 @@ impl Backend {
     /// Takes in encodings that were made elsewhere: verifies each against its original, then
     /// overwrites the original with it while both are in the cache. Runs on the calling thread.
     ///
+    /// Each encoding is read once, so the bytes that were verified are the bytes that are kept.
+    ///
     /// # Errors
     /// As [`verify_batch`](crate::verify_batch). The pieces before a mismatch have been replaced;
     /// that piece and later ones are untouched.
@@ -70,10 +72,9 @@ impl Backend {
         pair_count(encodings, originals, ivs)?;
         let (encodings, ivs) = (encodings.as_chunks().0, ivs.as_chunks().0);
         for (piece, original) in originals.as_chunks_mut().0.iter_mut().enumerate() {
-            if !self.verify_piece(&encodings[piece], original, &ivs[piece], layers) {
+            if !self.replace_piece(&encodings[piece], original, &ivs[piece], layers) {
                 return Err(VerifyError::Mismatch { piece });
             }
-            *original = encodings[piece];
         }
         Ok(())
     }

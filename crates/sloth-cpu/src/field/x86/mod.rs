@@ -30,8 +30,14 @@ macro_rules! back_end {
             }
 
             $(#[target_feature(enable = $feature)])*
-            fn verify(encoding: &Piece, original: &Piece, iv: &Block, layers: usize) -> bool {
-                permutation::verify::<$field>(encoding, original, iv, layers)
+            fn verify(
+                encoding: &Piece,
+                original: &Piece,
+                iv: &Block,
+                layers: usize,
+                source: *const Piece,
+            ) -> bool {
+                permutation::verify::<$field>(encoding, original, iv, layers, source)
             }
 
             static ROUTINES: $crate::backend::Routines = $crate::backend::Routines {
