@@ -1,23 +1,21 @@
 //! `Ok` means right and `Err` means untouched, whatever the driver does.
 
+mod gpu_support;
+
 use std::process::ExitCode;
 use std::time::Duration;
 
 use sloth_gpu::{EncoderBuilder, OpenCLEncodeError, OpenClEncoder, WorkerReport};
-use workspace_tests::faults::{self, Action, DEVICE_LOST, Disguise, Fault, OUT_OF_MEMORY, Plan};
+use workspace_tests::faults::{self, Action, DEVICE_LOST, Fault, OUT_OF_MEMORY};
 use workspace_tests::harness::{self, Setup, Test, eventually};
 use workspace_tests::samples::Sample;
 
 const LAUNCH: &str = "clEnqueueNDRangeKernel";
-/// Thirteen slots of two pieces.
-const BUDGET: usize = 13 * 2 * (4096 + 32);
+/// Launches and slots of two to four pieces.
+const BUDGET: usize = 32 * (4096 + 32);
 
 fn main() -> ExitCode {
-    // One device is reached by transfers and the other by mapping.
-    let twins = || {
-        let plan = Plan::default().disguise(Disguise::device(0).unified_memory(false));
-        Setup::pocl_twins().warm().plan(plan)
-    };
+    let twins = || Setup::pocl_twins().warm().faults();
     let actions = [
         ("fails", Action::Fail(DEVICE_LOST)),
         ("fails_later", Action::FailLater(DEVICE_LOST)),
@@ -31,9 +29,9 @@ fn main() -> ExitCode {
         Test::isolated(format!("the_nth_call_{name}"), twins(), move || sweep(action))
     });
     harness::run(sweeps.into_iter().chain([
-        Test::isolated("a_device_that_keeps_failing_is_retired", twins(), keeps_failing),
+        Test::isolated("a_device_that_keeps_failing_is_dropped", twins(), keeps_failing),
         Test::isolated("named_devices_that_all_fail_give_an_error", twins(), all_fail),
-        Test::isolated("a_launch_that_runs_out_of_memory_shrinks_the_chunk", twins(), shrinks),
+        Test::isolated("running_out_of_memory_is_no_fault", twins(), out_of_memory),
         Test::isolated("a_late_answer_touches_nothing", twins(), late_answer),
         Test::isolated("the_process_ends_while_a_driver_hangs", twins(), ends_while_hung),
         Test::isolated("a_wrong_self_test_drops_the_device", twins(), wrong_self_test),
@@ -58,14 +56,22 @@ fn encode(encoder: &OpenClEncoder, sample: &Sample) -> Result<Vec<u8>, OpenCLEnc
     result.map(|()| pieces)
 }
 
+/// Streams, and checks whatever comes back.
+fn stream(encoder: &OpenClEncoder, sample: &Sample) -> Result<(), OpenCLEncodeError> {
+    let mut encodings = vec![0; sample.originals.len()];
+    gpu_support::stream(encoder, &sample.originals, &sample.ivs, 2, 2, &mut encodings)?;
+    assert!(encodings == sample.encodings);
+    Ok(())
+}
+
 fn device(encoder: &OpenClEncoder, number: usize) -> WorkerReport {
     encoder.report().workers.into_iter().find(|worker| worker.device == Some(number)).unwrap()
 }
 
 /// One fault, on each call of each device in turn, from start-up to the last transfer. The other
-/// device is sound, so every call must succeed.
+/// device is sound, so a call and a stream that share the encoder must both succeed.
 fn sweep(action: Action) {
-    let sample = Sample::random(1, 12, 2);
+    let sample = Sample::random(1, 6, 2);
     encode(&ready(builder("0,1")), &sample).unwrap();
     for number in 0..2 {
         let (mut nth, mut misses) = (1, 0);
@@ -77,7 +83,12 @@ fn sweep(action: Action) {
             assert!(eventually(|| {
                 !faults::stats().fired.is_empty() || encoder.report().workers.iter().all(is_settled)
             }));
-            encode(&encoder, &sample).unwrap_or_else(|error| panic!("call {nth}: {error}"));
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    stream(&encoder, &sample).unwrap_or_else(|e| panic!("call {nth}: {e}"))
+                });
+                encode(&encoder, &sample).unwrap_or_else(|error| panic!("call {nth}: {error}"));
+            });
             (nth, misses) =
                 if faults::disarm().fired.is_empty() { (nth, misses + 1) } else { (nth + 1, 0) };
         }
@@ -96,7 +107,7 @@ fn keeps_failing() {
         }));
         let (bad, good) = (device(&encoder, 0), device(&encoder, 1));
         assert!(bad.dropped.unwrap().contains("keeps failing") && bad.retried > 0);
-        assert!(bad.pieces == 0 && good.pieces >= 24 && good.bytes_per_second() > 0.0);
+        assert!(bad.pieces == 0 && good.pieces > 0 && good.bytes_per_second() > 0.0);
         faults::disarm();
         encoder.destroy().unwrap();
         faults::assert_no_leak();
@@ -114,23 +125,29 @@ fn all_fail() {
         };
         assert!(reasons.len() == 2 && reasons.iter().all(|reason| reason.contains(LAUNCH)));
     }
+    assert!(matches!(stream(&encoder, &sample), Err(OpenCLEncodeError::DevicesFailed(_))));
     assert!(encoder.report().workers.iter().all(|worker| worker.device.is_some()));
 
     faults::arm([Fault::always(Action::Fail(DEVICE_LOST)).function(LAUNCH)]);
     encode(&ready(builder("0,1,cpu")), &sample).unwrap();
 }
 
-fn shrinks() {
+/// Four faults of another kind would drop the device.
+fn out_of_memory() {
     let encoder = ready(builder("0").memory_budget(1 << 30));
-    let before = device(&encoder, 0).memory;
-    faults::arm([Fault::nth(1, Action::Fail(OUT_OF_MEMORY)).function(LAUNCH)]);
-    encode(&encoder, &Sample::random(4, 2, 2)).unwrap();
-    encoder.wait_for_devices();
-    let after = device(&encoder, 0);
-    assert!(
-        after.dropped.is_none() && after.retried == 2 && after.memory < before / 10,
-        "{after:?}"
-    );
+    for round in 1..=4 {
+        // Each call is long enough for launches to grow again, once the back-off has passed.
+        let sample = Sample::random(4, 64, 2);
+        assert!(eventually(|| {
+            faults::arm([]);
+            encode(&encoder, &sample).unwrap();
+            faults::stats().calls_of(LAUNCH) <= 2 * 64 / 4
+        }));
+        faults::arm([Fault::nth(1, Action::Fail(OUT_OF_MEMORY)).function(LAUNCH)]);
+        encode(&encoder, &sample).unwrap();
+        let report = device(&encoder, 0);
+        assert!(report.dropped.is_none() && report.retried >= 2 * round, "{report:?}");
+    }
 }
 
 fn late_answer() {

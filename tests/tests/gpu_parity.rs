@@ -1,6 +1,8 @@
 //! The kernels and the encoder against the reference. `TEST_DEVICES=gpu` runs these on real cards,
 //! which is the only way to cover the PTX fields.
 
+mod gpu_support;
+
 use std::cell::RefCell;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -15,6 +17,9 @@ use sloth_gpu::{OpenCLEncodeError, OpenClEncoder};
 use workspace_tests::harness::{self, Setup, Test};
 use workspace_tests::samples::{Sample, make_unencodable};
 
+/// Launches and slots of about eight pieces.
+const SMALL_BUDGET: usize = 128 * (PIECE_SIZE + IV_SIZE);
+
 fn main() -> ExitCode {
     let test = |name: &str, body: fn()| Test::isolated(name, Setup::test_devices().warm(), body);
     let on_gpu = std::env::var_os("TEST_DEVICES").is_some();
@@ -25,7 +30,7 @@ fn main() -> ExitCode {
             .only_if(on_gpu, needs),
         test("team_field_matches_the_reference", || field_parity(sloth::TEAM, sloth::TEAM_SIZE))
             .only_if(on_gpu, needs),
-        test("encoder_matches_the_reference_around_chunk_sizes", chunk_boundaries),
+        test("encoder_matches_the_reference_around_launch_sizes", launch_boundaries),
         test("encoder_matches_the_reference_over_many_layers", many_layers),
         test("encoder_names_the_lowest_piece_out_of_range", out_of_range),
         test("encoder_matches_the_cpu_on_large_batches", large_batches)
@@ -97,6 +102,10 @@ fn check(encoder: &OpenClEncoder, sample: &Sample, layers: usize) {
     let mut pieces = sample.originals.clone();
     encoder.encode(&mut pieces, &sample.ivs, layers).unwrap();
     assert!(pieces == sample.encodings, "{} pieces", sample.ivs.len() / IV_SIZE);
+    pieces.fill(0);
+    gpu_support::stream(encoder, &sample.originals, &sample.ivs, layers, 4096, &mut pieces)
+        .unwrap();
+    assert!(pieces == sample.encodings, "{} streamed pieces", sample.ivs.len() / IV_SIZE);
 }
 
 /// The check would otherwise hide a wrong kernel behind a retry.
@@ -106,9 +115,8 @@ fn assert_no_fault(encoder: &OpenClEncoder) {
     }
 }
 
-fn chunk_boundaries() {
-    // Thirteen slots of eight pieces.
-    let small = encoder(13 * 8 * (PIECE_SIZE + IV_SIZE));
+fn launch_boundaries() {
+    let small = encoder(SMALL_BUDGET);
     for count in [0, 1, 7, 8, 9, 63, 64, 65, 95, 96, 97, 105] {
         check(&small, &Sample::carry_heavy(count as u64, count, 1), 1);
     }
@@ -129,7 +137,7 @@ fn many_layers() {
 }
 
 fn out_of_range() {
-    let encoder = encoder(13 * 8 * (PIECE_SIZE + IV_SIZE));
+    let encoder = encoder(SMALL_BUDGET);
     let cases =
         (prop::collection::btree_set(0..40_usize, 1..4), 0..2_usize, 0..127_usize, 0..189_u8);
     let result = runner(8).run(&cases, |(bad, layer, block, excess)| {

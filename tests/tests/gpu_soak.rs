@@ -1,5 +1,7 @@
-//! Calls of random sizes and layers from several threads, for as many gigabytes as `SOAK_GB` says.
-//! Run it in a release build, with `TEST_DEVICES=auto`.
+//! Calls and streams of random sizes and layers from several threads, for as many gigabytes as
+//! `SOAK_GB` says. Run it in a release build, with `TEST_DEVICES=auto`.
+
+mod gpu_support;
 
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -44,7 +46,7 @@ fn soak() {
             });
             let resident = resident_mebibytes();
             println!(
-                "{:.1?}: {bytes:?} bytes in {calls:?} calls; {resident} MiB resident",
+                "{:.1?}: {bytes:?} bytes in {calls:?} calls and streams; {resident} MiB resident",
                 start.elapsed()
             );
             resident
@@ -60,7 +62,7 @@ fn soak() {
     assert!(resident[4] < resident[1] + 64);
 }
 
-/// Makes one call, checks it apart from the encoder, and returns its bytes.
+/// Makes one call or stream, checks it apart from the encoder, and returns its bytes.
 fn call(encoder: &OpenClEncoder, originals: &[u8], buffer: &mut [u8], seed: u64) -> u64 {
     use rayon::prelude::*;
     let mut rng = fastrand::Rng::with_seed(seed);
@@ -69,10 +71,15 @@ fn call(encoder: &OpenClEncoder, originals: &[u8], buffer: &mut [u8], seed: u64)
     let layers = if rng.u8(..8) == 0 { rng.usize(2..=6) } else { 1 };
     let originals = &originals[..count * PIECE_SIZE];
     let pieces = &mut buffer[..originals.len()];
-    let parts = pieces.par_chunks_mut(1 << 20).zip(originals.par_chunks(1 << 20));
-    parts.for_each(|(to, from)| to.copy_from_slice(from));
     let ivs = random_bytes(rng.u64(..), count * 32);
-    encoder.encode(pieces, &ivs, layers).unwrap();
+    if rng.bool() {
+        let most = rng.choice([100, 3000, 4096, 4096]).unwrap();
+        gpu_support::stream(encoder, originals, &ivs, layers, most, pieces).unwrap();
+    } else {
+        let parts = pieces.par_chunks_mut(1 << 20).zip(originals.par_chunks(1 << 20));
+        parts.for_each(|(to, from)| to.copy_from_slice(from));
+        encoder.encode(pieces, &ivs, layers).unwrap();
+    }
     Backend::best().verify_batch(pieces, originals, &ivs, layers).unwrap();
     originals.len() as u64
 }

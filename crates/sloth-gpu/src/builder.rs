@@ -8,9 +8,10 @@ use cl_cache::Cache;
 use cl_core::{Device, Selection};
 use sloth_cpu::{Backend, PIECE_SIZE};
 
-use crate::engine::{Engine, Shared};
 use crate::opencl::OpenClWorker;
-use crate::schedule::{Host, Schedule};
+use crate::policy::Host;
+use crate::schedule::Schedule;
+use crate::threads::{Pipeline, Shared};
 use crate::worker::STAGED_PIECE_SIZE;
 use crate::{OpenCLEncodeError, OpenClBatch, OpenClEncoder};
 
@@ -50,8 +51,8 @@ impl EncoderBuilder {
         Self { selection, ..self }
     }
 
-    /// Caps the threads that encode, copy and check; the default is one a core. The calling thread
-    /// is one of them, and each further concurrent call adds its own.
+    /// Caps the threads that encode, copy and check at any one time, callers included. The default,
+    /// and the most, is one a core.
     pub fn threads(self, threads: NonZeroUsize) -> Self {
         Self { threads, ..self }
     }
@@ -101,7 +102,11 @@ impl EncoderBuilder {
             return Err(OpenCLEncodeError::BudgetTooSmall { bytes, least });
         }
         let can_defer = self.selection.is_automatic() && !self.require_gpu;
-        let devices = if can_defer { Vec::new() } else { self.cache.resolve(&self.selection)? };
+        let resolution = (!can_defer).then(|| self.cache.resolution(&self.selection));
+        let (devices, bans) = match resolution {
+            Some(resolution) => (resolution.devices?, resolution.bans),
+            None => Default::default(),
+        };
         if self.require_gpu && !devices.iter().any(|device| device.is_gpu()) {
             return Err(OpenCLEncodeError::NoGpu);
         }
@@ -109,15 +114,17 @@ impl EncoderBuilder {
         let cores = std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
         let (threads, backend) = (self.threads.min(cores).get(), self.backend);
         let name = format!("CPU ({backend})");
-        let host = Host::new(name, threads, backend.lanes(), self.selection.uses_host());
+        let host = Host::new(threads, backend.lanes(), self.selection.uses_host());
         let timeout = self.device_timeout.as_secs_f64();
-        let schedule = Schedule::new(host, self.require_gpu, timeout, hint / PIECE_SIZE);
-        let engine = Engine::new(schedule, backend, threads).map_err(OpenCLEncodeError::Thread)?;
-        self.start(&engine, devices);
+        let schedule = Schedule::new(name, host, self.require_gpu, timeout, hint / PIECE_SIZE);
+        let pipeline =
+            Pipeline::new(schedule, backend, threads).map_err(OpenCLEncodeError::Thread)?;
+        pipeline.set_bans(bans);
+        self.start(&pipeline, devices);
 
         let has_hint = self.batch.is_some();
         let deferred = (can_defer && self.selection.uses_opencl()).then_some(self);
-        let encoder = OpenClEncoder::assemble(engine, deferred);
+        let encoder = OpenClEncoder::assemble(pipeline, deferred);
         if has_hint {
             encoder.start_devices();
         }
@@ -125,19 +132,27 @@ impl EncoderBuilder {
     }
 
     /// Looks for the selected devices in the background, and starts them.
-    pub(crate) fn search(self, engine: &Arc<Shared>) {
-        engine.search(move |engine| {
-            let devices = self.cache.resolve(&self.selection).map_err(|why| why.to_string())?;
-            self.start(engine, devices);
+    pub(crate) fn search(self, pipeline: &Arc<Shared>) {
+        pipeline.search(move |pipeline| {
+            let resolution = self.cache.resolution(&self.selection);
+            pipeline.set_bans(resolution.bans);
+            self.start(pipeline, resolution.devices.map_err(|why| why.to_string())?);
             Ok(())
         });
     }
 
-    fn start(&self, engine: &Arc<Shared>, devices: Vec<Device>) {
+    fn start(&self, pipeline: &Arc<Shared>, devices: Vec<Device>) {
         for device in devices {
             let (cache, budget) = (self.cache.clone(), self.memory_budget);
-            engine.add_device(device.name.clone(), device.number, move || {
-                OpenClWorker::open(&device, &cache, budget)
+            pipeline.add_device(device.name.clone(), device.number, |link| {
+                let failed = link.clone();
+                self.cache.start(
+                    "sloth-device",
+                    &device,
+                    move |context| OpenClWorker::open(context, &cache, budget),
+                    move |worker| link.drive(worker),
+                    move |fault| failed.fail(fault),
+                )
             });
         }
     }

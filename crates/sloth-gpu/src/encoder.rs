@@ -1,11 +1,12 @@
-//! The public face of the engine.
+//! The public face of the pipeline.
 
 use std::ops::ControlFlow;
 use std::sync::Once;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::engine::Engine;
-use crate::schedule::Failure;
-use crate::{EncoderBuilder, OpenCLEncodeError, Progress, Report};
+use crate::ledger::Failure;
+use crate::threads::Pipeline;
+use crate::{EncoderBuilder, OpenCLEncodeError, Progress, Report, Stream};
 
 /// Drivers take a good part of a second to start, so they are left alone until the CPU has been
 /// given this many seconds of work.
@@ -23,13 +24,15 @@ pub struct OpenClBatch {
 /// Encodes batches on every GPU and the CPU at once.
 ///
 /// `Ok` means that every piece is right, and `Err` that the buffer is unchanged. Calls from
-/// several threads share the devices.
+/// several threads, and streams, share one pipeline and its launches.
 #[derive(Debug)]
 pub struct OpenClEncoder {
-    engine: Engine,
+    pub(crate) pipeline: Pipeline,
     /// The options to search with, if the search for devices was put off.
     deferred: Option<EncoderBuilder>,
     search: Once,
+    /// Layers of pieces that it has been given.
+    work: AtomicU64,
 }
 
 impl OpenClEncoder {
@@ -43,8 +46,8 @@ impl OpenClEncoder {
         EncoderBuilder::default()
     }
 
-    pub(crate) fn assemble(engine: Engine, deferred: Option<EncoderBuilder>) -> Self {
-        Self { engine, deferred, search: Once::new() }
+    pub(crate) fn assemble(pipeline: Pipeline, deferred: Option<EncoderBuilder>) -> Self {
+        Self { pipeline, deferred, search: Once::new(), work: AtomicU64::new(0) }
     }
 
     /// Encodes any number of 4096-byte pieces in place, each under its own 32 bytes of `ivs`.
@@ -71,25 +74,49 @@ impl OpenClEncoder {
             let answer = progress(Progress { done: total, total });
             answer.continue_value().ok_or(Failure::Cancelled)
         } else {
-            if self.engine.cpu_seconds_with(total as f64 * layers as f64) >= WORTH_A_DRIVER {
-                self.start_devices();
-            }
-            self.engine.encode(pieces, ivs, total, layers, &mut progress)
+            self.add_work(total as f64 * layers as f64);
+            self.pipeline.encode(pieces, ivs, total, layers, &mut progress)
         };
-        result.map_err(|failure| match failure {
-            Failure::OutOfRange { piece } => OpenCLEncodeError::DataBiggerThanPrime { piece },
+        result.map_err(|failure| self.error(failure))
+    }
+
+    /// Opens a stream of pieces with so many layers. It keeps the devices busy from one thread,
+    /// and what is read into its buffers goes to a GPU without a copy.
+    pub fn stream(&self, layers: usize) -> Stream<'_> {
+        Stream::new(self, layers)
+    }
+
+    pub(crate) fn error(&self, failure: Failure) -> OpenCLEncodeError {
+        match failure {
+            Failure::Unencodable { piece } => OpenCLEncodeError::DataBiggerThanPrime { piece },
             Failure::Cancelled => OpenCLEncodeError::Cancelled,
             Failure::NoDevice => {
                 let workers = self.report().workers.into_iter();
                 let reasons = workers.filter_map(|w| Some(format!("{}: {}", w.name, w.dropped?)));
                 OpenCLEncodeError::DevicesFailed(reasons.collect())
             }
-        })
+        }
+    }
+
+    /// Counts so many layers of pieces towards starting the drivers.
+    pub(crate) fn add_work(&self, work: f64) {
+        self.work.fetch_add(work as u64, Relaxed);
+        self.expect_work(0.0);
+    }
+
+    /// Starts the drivers if they are worth it for the work so far and so much more.
+    pub(crate) fn expect_work(&self, work: f64) {
+        if self.deferred.is_some() && !self.search.is_completed() {
+            let rate = self.pipeline.lock().schedule.policy.host.rate();
+            if self.work.load(Relaxed) as f64 + work >= WORTH_A_DRIVER * rate {
+                self.start_devices();
+            }
+        }
     }
 
     pub(crate) fn start_devices(&self) {
         if let Some(options) = &self.deferred {
-            self.search.call_once(|| options.clone().search(&self.engine));
+            self.search.call_once(|| options.clone().search(&self.pipeline));
         }
     }
 
@@ -97,12 +124,12 @@ impl OpenClEncoder {
     /// not need this; a [`report`](Self::report) after it says which devices there are.
     pub fn wait_for_devices(&self) {
         self.start_devices();
-        self.engine.wait_for_devices();
+        self.pipeline.wait_for_devices();
     }
 
     /// Who has encoded how much and how fast, what was retried, and why a device was dropped.
     pub fn report(&self) -> Report {
-        self.engine.report()
+        self.pipeline.report()
     }
 
     /// Releases threads and devices, as dropping does; it cannot fail.

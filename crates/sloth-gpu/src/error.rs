@@ -21,7 +21,7 @@ pub enum OpenCLEncodeError {
         /// The lowest such piece, counted from the start of the batch.
         piece: usize,
     },
-    /// The progress callback asked to stop.
+    /// The progress callback asked to stop, or the stream was cancelled or closed.
     #[error("the call was cancelled")]
     Cancelled,
     /// A device was named or required, and none was found.
@@ -41,6 +41,9 @@ pub enum OpenCLEncodeError {
         /// The smallest that works.
         least: usize,
     },
+    /// The system refused memory for a stream's buffer.
+    #[error("cannot allocate a buffer: {0}")]
+    Memory(#[source] std::io::Error),
     /// The system refused a thread.
     #[error("cannot start a thread: {0}")]
     Thread(#[source] std::io::Error),

@@ -2,15 +2,21 @@
 
 mod builder;
 mod encoder;
-mod engine;
 mod error;
+mod health;
+mod ledger;
 mod opencl;
+mod policy;
 mod report;
 mod schedule;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod threads;
 mod worker;
 
 pub use builder::EncoderBuilder;
-pub use cl_cache::Cache;
+pub use cl_cache::{Ban, Cache};
 pub use cl_core::Selection;
 pub use encoder::{OpenClBatch, OpenClEncoder};
 pub use error::OpenCLEncodeError;
@@ -18,3 +24,4 @@ pub use error::OpenCLEncodeError;
 pub use opencl::kernel_rate;
 pub use report::{Progress, Report, WorkerReport};
 pub use sloth_cpu::Backend;
+pub use stream::{Buffer, Encoded, Stream};

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use cl_cache::Ban;
 use sloth_cpu::PIECE_SIZE;
 
 /// How far a call has come.
@@ -21,6 +22,8 @@ pub struct Report {
     pub workers: Vec<WorkerReport>,
     /// Why automatic selection found no GPU, once it has looked.
     pub no_gpu: Option<String>,
+    /// Drivers that were left out because they have crashed or hung.
+    pub bans: Vec<Ban>,
 }
 
 /// One worker's part of a [`Report`].
@@ -45,7 +48,7 @@ pub struct WorkerReport {
     pub last_fault: Option<String>,
     /// Why it is no longer used.
     pub dropped: Option<String>,
-    /// The staging memory that it holds now.
+    /// The pinned memory that it holds now.
     pub memory: usize,
 }
 

@@ -1,68 +1,96 @@
-//! All that the engine and the schedule know of a device.
+//! All that the rest of the crate knows of a device.
 
 use std::ops::Range;
+use std::task::Poll;
 
 use sloth_cpu::{IV_SIZE, PIECE_SIZE};
 
-/// Staging holds a chunk's pieces and then its IVs.
+/// A piece with its IV.
 pub(crate) const STAGED_PIECE_SIZE: usize = PIECE_SIZE + IV_SIZE;
 
-/// A device with numbered slots of staging memory. Any call may block for ever, so a worker has a
-/// thread to itself and never sees the caller's memory.
+/// The bytes to allocate for a slot: its pieces, then their IVs, and a page to align them in.
+pub(crate) fn slot_bytes(capacity: usize) -> usize {
+    capacity * STAGED_PIECE_SIZE + PIECE_SIZE
+}
+
+/// When a step's kernels ran, in seconds on the device's clock, if the driver tells.
+pub(crate) type Span = Option<Range<f64>>;
+
+/// A device that runs steps. Any call may block for ever, so a worker has a thread to itself and
+/// never sees a caller's memory.
 pub(crate) trait Worker {
+    type Memory: SlotMemory;
+    /// A step under way.
+    type Running;
+
     fn abilities(&self) -> Abilities;
 
-    /// Replaces the slot's memory with room for so many pieces.
-    fn allocate(&mut self, slot: usize, pieces: usize) -> Result<(), Fault>;
+    /// Makes a slot's memory for so many pieces. Pinning is slow, so this runs on a second thread.
+    fn allocator(&self) -> impl Fn(usize) -> Result<Self::Memory, Fault> + Send + use<Self>;
 
-    /// The memory of a slot that has just been allocated, or has finished a chunk's last step. It
-    /// stays in place until the next call on that slot.
-    fn staging(&mut self, slot: usize) -> Result<&mut [u8], Fault>;
+    /// Starts a step without waiting for it. The slots that it names have memory.
+    fn start(
+        &mut self,
+        step: &Step,
+        slots: &mut [Option<Self::Memory>],
+    ) -> Result<Self::Running, Fault>;
 
-    /// Starts a step without waiting for it.
-    fn launch(&mut self, slot: usize, step: &Step) -> Result<(), Fault>;
+    /// Whether the step has ended.
+    fn poll(&mut self, running: &mut Self::Running) -> Result<Poll<Span>, Fault>;
+}
 
-    /// Whether the slot's step has finished.
-    fn poll(&mut self, slot: usize) -> Result<bool, Fault>;
-
-    /// Gives up a slot's memory after a fault.
-    fn discard(&mut self, slot: usize);
+/// Host memory that a device reaches at full speed.
+pub(crate) trait SlotMemory: Send {
+    /// The pieces and then the IVs, initialised. They stay in place until `self` is dropped.
+    fn bytes(&mut self) -> Result<&mut [u8], Fault>;
 }
 
 /// What a device can take.
 #[derive(Clone, Debug)]
 pub(crate) struct Abilities {
-    /// Two or more.
-    pub(crate) slots: usize,
-    /// Steps that may run at once; two or more.
+    /// The most steps that may run at once.
     pub(crate) queues: usize,
-    pub(crate) largest_chunk: usize,
+    /// Pieces in flight that keep it busy while some of them are being transferred.
+    pub(crate) full_load: usize,
+    /// Pieces in its largest buffer.
+    pub(crate) largest_buffer: usize,
+    /// Bytes of pinned memory, enough for a slot of one piece.
+    pub(crate) budget: usize,
     /// The one with the best throughput, and then any with less latency.
     pub(crate) kernels: Vec<KernelTraits>,
 }
 
-/// A first guess at a kernel's speed; the schedule corrects it from real work.
+/// What is known of a kernel before it has done real work.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct KernelTraits {
     pub(crate) name: &'static str,
     /// Seconds for one layer of one piece.
     pub(crate) latency: f64,
-    /// Pieces that the device finishes in that time when it is full.
+    /// Pieces that the device should finish in that time when it is full.
     pub(crate) width: usize,
     /// Pieces in a work-group.
     pub(crate) group: usize,
 }
 
-/// Some consecutive layers of a chunk.
+/// Some consecutive layers of a launch. The first step uploads, and the last downloads.
 #[derive(Clone, Debug)]
 pub(crate) struct Step {
     /// An index into [`Abilities::kernels`].
     pub(crate) kernel: usize,
     pub(crate) pieces: usize,
-    /// The step with layer 0 reads the staging memory.
     pub(crate) layers: Range<usize>,
-    /// The last step writes the staging memory.
     pub(crate) is_last: bool,
+    pub(crate) uploads: Vec<Transfer>,
+    /// Never empty. No other launch under way has any of these slots.
+    pub(crate) downloads: Vec<Transfer>,
+}
+
+/// Consecutive pieces of a slot, and the position of the first of them in their launch.
+#[derive(Clone, Debug)]
+pub(crate) struct Transfer {
+    pub(crate) slot: usize,
+    pub(crate) pieces: Range<usize>,
+    pub(crate) position: usize,
 }
 
 /// Why a device did not do as it was told.
@@ -70,7 +98,7 @@ pub(crate) struct Step {
 #[error("{reason}")]
 pub(crate) struct Fault {
     pub(crate) reason: String,
-    /// A smaller chunk may succeed.
+    /// Fewer pieces may succeed.
     pub(crate) out_of_memory: bool,
 }
 

@@ -4,13 +4,20 @@ mod program;
 mod rate;
 mod tuning;
 
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::Poll;
+
 use cl_cache::Cache;
-use cl_core::{Buffer, Context, Device, Event, KernelArg, PinnedBuffer, Queue};
-use sloth_cpu::PIECE_SIZE;
+use cl_core::{Buffer, Context, Event, PinnedBuffer, PooledQueue, Queue, QueuePool};
+use sloth_cpu::{IV_SIZE, PIECE_SIZE};
 
 use self::program::SlothKernel;
 pub use self::rate::kernel_rate;
-use crate::worker::{Abilities, Fault, STAGED_PIECE_SIZE, Step, Worker};
+use crate::worker::{
+    Abilities, Fault, STAGED_PIECE_SIZE, SlotMemory, Span, Step, Transfer, Worker, slot_bytes,
+};
 
 impl From<cl_core::Error> for Fault {
     fn from(error: cl_core::Error) -> Self {
@@ -20,107 +27,186 @@ impl From<cl_core::Error> for Fault {
 
 #[derive(Debug)]
 pub(crate) struct OpenClWorker {
-    slots: Vec<Option<Slot>>,
-    idle_queues: Vec<Queue>,
+    queues: QueuePool,
     /// Pinning waits for its queue, so it has one that runs no kernel after the self-tests.
-    setup_queue: Queue,
+    setup_queue: Arc<Queue>,
     kernels: Vec<SlothKernel>,
-    largest_chunk: usize,
+    abilities: Abilities,
+    /// Device memory that no launch has.
+    idle_buffers: Vec<Buffer<u8>>,
+    /// In pieces.
+    smallest_buffer: usize,
+    /// That of launches between two steps, by their first staging slot.
+    half_done: HashMap<usize, Buffer<u8>>,
 }
 
 #[derive(Debug)]
-struct Slot {
-    staging: PinnedBuffer<u8>,
-    /// `None` with unified memory, where kernels work on the staging itself.
-    on_device: Option<Buffer<u8>>,
-    /// The step under way. Its last command comes last.
-    running: Option<(Queue, Event)>,
+pub(crate) struct Pinned {
+    buffer: PinnedBuffer<u8>,
+    /// Where the first piece lies: drivers need not align to pages.
+    start: usize,
+    capacity: usize,
+}
+
+#[derive(Debug)]
+pub(crate) struct Running {
+    /// `None` once the step has ended. After a fault they are not used again.
+    queue: Option<PooledQueue>,
+    buffer: Option<Buffer<u8>>,
+    /// The launch's first staging slot, unless this is its last step.
+    continues: Option<usize>,
+    /// The first layer's kernel, and the last's if that is another.
+    kernels: Vec<Event>,
+    last_command: Event,
 }
 
 impl OpenClWorker {
-    pub(crate) fn open(device: &Device, cache: &Cache, budget: usize) -> Result<Self, Fault> {
-        let _guard = cache.guard(device);
-        let setup_queue = Queue::with_profiling(&Context::new(device)?)?;
-        let idle_queues = (0..tuning::QUEUES)
-            .map(|_| Queue::new(setup_queue.context()))
-            .collect::<Result<_, _>>()?;
+    pub(crate) fn open(context: &Context, cache: &Cache, budget: usize) -> Result<Self, Fault> {
+        let (device, setup_queue) = (context.device(), Queue::with_profiling(context)?);
+        let queues = QueuePool::with_profiling(context, tuning::QUEUES);
+        // NVIDIA deals out its channels as queues are made.
+        (0..tuning::QUEUES.get()).map(|_| queues.take()).collect::<Result<Vec<_>, _>>()?;
         let mut kernels = vec![SlothKernel::for_bulk(&setup_queue, cache)?];
         let quick = tuning::quick_variant(device);
         kernels.extend(quick.and_then(|quick| SlothKernel::load(&setup_queue, cache, quick).ok()));
-        let (slots, largest_chunk) = tuning::staging(device, budget);
-        let slots = std::iter::repeat_with(|| None).take(slots).collect();
-        Ok(Self { slots, idle_queues, setup_queue, kernels, largest_chunk })
+        let abilities =
+            tuning::abilities(device, budget, kernels.iter().map(|k| k.traits).collect());
+        let (setup_queue, idle_buffers, half_done) =
+            (setup_queue.into(), Vec::new(), HashMap::new());
+        let smallest_buffer = abilities.full_load / abilities.queues;
+        Ok(Self {
+            smallest_buffer,
+            queues,
+            setup_queue,
+            kernels,
+            abilities,
+            idle_buffers,
+            half_done,
+        })
+    }
+
+    fn enqueue(
+        &mut self,
+        queue: &Queue,
+        step: &Step,
+        slots: &mut [Option<Pinned>],
+    ) -> Result<Running, Fault> {
+        let key = step.downloads[0].slot;
+        let buffer = if step.layers.start == 0 {
+            // A launch that was taken back between two steps has left its buffer.
+            let left = step.downloads.iter().filter_map(|part| self.half_done.remove(&part.slot));
+            self.idle_buffers.extend(left);
+            let buffer = self.buffer_for(step.pieces)?;
+            for upload in &step.uploads {
+                let (pinned, pieces, ivs) = locate(slots, upload);
+                let ivs_at = step.pieces * PIECE_SIZE + upload.position * IV_SIZE;
+                queue.upload(pinned, pieces, &buffer, upload.position * PIECE_SIZE)?;
+                queue.upload(pinned, ivs, &buffer, ivs_at)?;
+            }
+            buffer
+        } else {
+            self.half_done.remove(&key).expect("the step before left its buffer")
+        };
+        let kernel = &mut self.kernels[step.kernel];
+        let mut kernels = Vec::new();
+        for layer in step.layers.clone() {
+            kernels.truncate(1);
+            kernels.push(kernel.launch(queue, &buffer, step.pieces, layer)?);
+        }
+        let mut last_command = kernels[kernels.len() - 1].clone();
+        for download in step.downloads.iter().filter(|_| step.is_last) {
+            let (pinned, pieces, _) = locate(slots, download);
+            last_command =
+                queue.download(pinned, pieces, &buffer, download.position * PIECE_SIZE)?;
+        }
+        let continues = (!step.is_last).then_some(key);
+        Ok(Running { queue: None, buffer: Some(buffer), continues, kernels, last_command })
+    }
+
+    /// The smallest idle buffer that fits, or a new one. Freeing one waits for the whole device, so
+    /// sizes are few and none is freed until memory runs out.
+    fn buffer_for(&mut self, pieces: usize) -> Result<Buffer<u8>, Fault> {
+        self.idle_buffers.sort_by_key(Buffer::len);
+        let fits = |buffer: &Buffer<u8>| buffer.len() >= pieces * STAGED_PIECE_SIZE;
+        if let Some(index) = self.idle_buffers.iter().position(fits) {
+            return Ok(self.idle_buffers.remove(index));
+        }
+        let capacity = pieces.next_power_of_two().max(self.smallest_buffer);
+        let capacity = capacity.min(self.abilities.largest_buffer);
+        Ok(Buffer::new(self.setup_queue.context(), capacity * STAGED_PIECE_SIZE)?)
+    }
+
+    /// Discards a failed step's queue, and frees what it can if memory has run out.
+    fn give_up(&mut self, queue: Option<PooledQueue>, fault: Fault) -> Fault {
+        queue.into_iter().for_each(PooledQueue::discard);
+        if fault.out_of_memory {
+            (self.idle_buffers, self.smallest_buffer) = (Vec::new(), 1);
+        }
+        fault
     }
 }
 
-fn allocated(slot: &mut Option<Slot>) -> Result<&mut Slot, Fault> {
-    slot.as_mut().ok_or_else(|| Fault::new("a slot has no memory"))
+impl SlotMemory for Pinned {
+    fn bytes(&mut self) -> Result<&mut [u8], Fault> {
+        Ok(&mut self.buffer.as_mut_slice()?[self.start..][..self.capacity * STAGED_PIECE_SIZE])
+    }
+}
+
+/// A transfer's slot, and the bytes in it of the pieces and of their IVs.
+fn locate<'a>(
+    slots: &'a mut [Option<Pinned>],
+    Transfer { slot, pieces, .. }: &Transfer,
+) -> (&'a mut PinnedBuffer<u8>, Range<usize>, Range<usize>) {
+    let Pinned { buffer, start, capacity } = slots[*slot].as_mut().expect("the slot has memory");
+    let bytes = |base, size| base + pieces.start * size..base + pieces.end * size;
+    (buffer, bytes(*start, PIECE_SIZE), bytes(*start + *capacity * PIECE_SIZE, IV_SIZE))
 }
 
 impl Worker for OpenClWorker {
+    type Memory = Pinned;
+    type Running = Running;
+
     fn abilities(&self) -> Abilities {
-        Abilities {
-            slots: self.slots.len(),
-            queues: tuning::QUEUES,
-            largest_chunk: self.largest_chunk,
-            kernels: self.kernels.iter().map(|kernel| kernel.traits).collect(),
+        self.abilities.clone()
+    }
+
+    fn allocator(&self) -> impl Fn(usize) -> Result<Pinned, Fault> + Send + use<> {
+        let queue = self.setup_queue.clone();
+        move |capacity| {
+            let buffer = PinnedBuffer::<u8>::new(&queue, slot_bytes(capacity))?;
+            let start = buffer.as_slice()?.as_ptr().addr().wrapping_neg() % PIECE_SIZE;
+            Ok(Pinned { buffer, start, capacity })
         }
     }
 
-    fn allocate(&mut self, slot: usize, pieces: usize) -> Result<(), Fault> {
-        self.discard(slot);
-        let (context, bytes) = (self.setup_queue.context(), pieces * STAGED_PIECE_SIZE);
-        let is_discrete = !context.device().unified_memory;
-        let on_device = is_discrete.then(|| Buffer::new(context, bytes)).transpose()?;
-        let staging = PinnedBuffer::new(&self.setup_queue, bytes)?;
-        self.slots[slot] = Some(Slot { staging, on_device, running: None });
-        Ok(())
+    fn start(&mut self, step: &Step, slots: &mut [Option<Pinned>]) -> Result<Running, Fault> {
+        let queue = self.queues.take()?;
+        match self.enqueue(&queue, step, slots) {
+            Ok(running) => Ok(Running { queue: Some(queue), ..running }),
+            Err(fault) => Err(self.give_up(Some(queue), fault)),
+        }
     }
 
-    fn staging(&mut self, slot: usize) -> Result<&mut [u8], Fault> {
-        Ok(allocated(&mut self.slots[slot])?.staging.as_mut_slice()?)
-    }
-
-    fn launch(&mut self, slot: usize, step: &Step) -> Result<(), Fault> {
-        let Slot { staging, on_device, running } = allocated(&mut self.slots[slot])?;
-        // A queue that has failed is not put back.
-        let queue = match self.idle_queues.pop() {
-            Some(queue) => queue,
-            None => Queue::new(self.setup_queue.context())?,
-        };
-        if step.layers.start == 0 {
-            match on_device {
-                Some(buffer) => queue.upload(staging, ..step.pieces * STAGED_PIECE_SIZE, buffer, 0),
-                None => queue.lend(staging),
-            }?;
+    fn poll(&mut self, running: &mut Running) -> Result<Poll<Span>, Fault> {
+        // The first poll flushes the queue. NVIDIA can report a download done before its kernel.
+        for event in [&running.last_command].into_iter().chain(&running.kernels) {
+            if !event
+                .is_complete()
+                .map_err(|error| self.give_up(running.queue.take(), error.into()))?
+            {
+                return Ok(Poll::Pending);
+            }
         }
-        let data: &dyn KernelArg = on_device.as_ref().map_or(&*staging, |buffer| buffer);
-        let mut last = None;
-        for layer in step.layers.clone() {
-            let kernel = &mut self.kernels[step.kernel];
-            last = Some(kernel.launch(&queue, data, staging.len(), step.pieces, layer)?);
+        if let Some(buffer) = running.buffer.take() {
+            match running.continues {
+                Some(key) => _ = self.half_done.insert(key, buffer),
+                None => self.idle_buffers.push(buffer),
+            }
         }
-        if step.is_last {
-            last = Some(match on_device {
-                Some(buffer) => queue.download(staging, ..step.pieces * PIECE_SIZE, buffer, 0),
-                None => queue.reclaim(staging),
-            }?);
-        }
-        *running = last.map(|event| (queue, event));
-        Ok(())
-    }
-
-    fn poll(&mut self, slot: usize) -> Result<bool, Fault> {
-        let running = &mut allocated(&mut self.slots[slot])?.running;
-        // The first poll flushes the queue.
-        if !running.as_ref().map_or(Ok(true), |(_, event)| event.is_complete())? {
-            return Ok(false);
-        }
-        self.idle_queues.extend(running.take().map(|(queue, _)| queue));
-        Ok(true)
-    }
-
-    fn discard(&mut self, slot: usize) {
-        self.slots[slot] = None;
+        let profiles: Result<Vec<_>, _> = running.kernels.iter().map(Event::profile).collect();
+        let span = profiles
+            .ok()
+            .map(|all| all[0].started as f64 / 1e9..all[all.len() - 1].ended as f64 / 1e9);
+        Ok(Poll::Ready(span))
     }
 }

@@ -4,13 +4,13 @@
 use std::time::{Duration, Instant};
 
 use cl_cache::Cache;
-use cl_core::{Buffer, Event, Grid, Kernel, KernelArg, Program, Queue};
+use cl_core::{Buffer, Event, Grid, Kernel, Program, Queue};
 use sloth_cpu::{IV_SIZE, PIECE_SIZE};
 
 use super::tuning::{self, Variant};
 use crate::worker::{Fault, KernelTraits, STAGED_PIECE_SIZE};
 
-/// The schedule retires a silent device; this only lets its thread end some day.
+/// The schedule drops a silent device; this only lets its thread end some day.
 pub(super) const FOR_EVER: Duration = Duration::from_secs(3600);
 
 /// A kernel that has passed its self-test.
@@ -35,18 +35,13 @@ impl SlothKernel {
     pub(super) fn load(queue: &Queue, cache: &Cache, variant: Variant) -> Result<Self, Fault> {
         let (context, opencl_kernels::Program { name, options, .. }) =
             (queue.context(), variant.program);
-        let mut proven = None;
-        let built = cache.build(context, &variant.program.source(), options, |program| {
-            Self::prove(queue, program, variant).map(|kernel| proven = Some(kernel))
-        });
-        match built {
-            Ok(built) => tracing::debug!("{name} on {}: {:?}", context.device(), built.outcome),
-            Err(fault) => {
-                tracing::warn!("{name} is unusable on {}: {fault}", context.device());
-                return Err(fault);
-            }
-        }
-        proven.ok_or_else(|| Fault::new("the self-test did not run"))
+        let prove = |program: &Program| Self::prove(queue, program, variant);
+        let built = cache.build(context, &variant.program.source(), options, prove);
+        let built = built.inspect_err(|fault| {
+            tracing::warn!("{name} is unusable on {}: {fault}", context.device())
+        })?;
+        tracing::debug!("{name} on {}: {:?}", context.device(), built.outcome);
+        Ok(built.tested)
     }
 
     /// The last layer's time is the first estimate of the latency. The first may include compiling.
@@ -63,7 +58,7 @@ impl SlothKernel {
         let buffer = Buffer::from_slice(queue.context(), &staged)?;
         for layer in 0..layers {
             let start = Instant::now();
-            let event = this.launch(queue, &buffer, buffer.len(), pieces, layer)?;
+            let event = this.launch(queue, &buffer, pieces, layer)?;
             event.wait(FOR_EVER)?;
             // The host's clock runs on while busy cores keep this thread waiting, so it only bounds
             // the device's.
@@ -77,20 +72,18 @@ impl SlothKernel {
         Ok(this)
     }
 
-    /// Encodes one layer of the pieces that `data`, a buffer of `bytes`, holds before their IVs.
+    /// Encodes one layer of the pieces that `data` holds before their IVs.
     pub(super) fn launch(
         &mut self,
         queue: &Queue,
-        data: &dyn KernelArg,
-        bytes: usize,
+        data: &Buffer<u8>,
         pieces: usize,
         layer: usize,
     ) -> Result<Event, Fault> {
-        let count = u32::try_from(pieces).ok().filter(|_| pieces <= bytes / STAGED_PIECE_SIZE);
-        let count = count.ok_or_else(|| Fault::new("a chunk is larger than its buffer"))?;
+        let count = u32::try_from(pieces).ok().filter(|_| pieces <= data.len() / STAGED_PIECE_SIZE);
+        let count = count.ok_or_else(|| Fault::new("a launch is larger than its buffer"))?;
         let grid = Grid::new(pieces * self.team).group(self.group);
         // SAFETY: the kernel takes a buffer and two uints, and stays within `count` staged pieces.
-        // A step's queue also reclaims its buffer, or has been seen to finish before another does.
         Ok(unsafe {
             queue.launch(&mut self.kernel, grid, &[data, &count, &u32::from(layer == 0)])
         }?)

@@ -27,8 +27,8 @@ pub fn kernel_rate(device: &Device) -> Result<f64, Box<dyn Error + Send + Sync>>
     queue.write(&buffer, first * PIECE_SIZE, &originals)?;
     let ivs = sloth_cpu::iv::for_pieces(&[0xc3; IV_SIZE], 0..pieces as u64);
     queue.write(&buffer, pieces * PIECE_SIZE, &ivs)?;
-    kernel.launch(&queue, &buffer, buffer.len(), pieces, 0)?.wait(FOR_EVER)?;
-    let event = kernel.launch(&queue, &buffer, buffer.len(), pieces, 1)?;
+    kernel.launch(&queue, &buffer, pieces, 0)?.wait(FOR_EVER)?;
+    let event = kernel.launch(&queue, &buffer, pieces, 1)?;
     event.wait(FOR_EVER)?;
     let seconds = event.profile()?.duration().as_secs_f64();
 

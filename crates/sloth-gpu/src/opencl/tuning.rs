@@ -1,14 +1,14 @@
 //! Every choice that depends on the vendor or on a device's limits.
 
+use std::num::NonZeroUsize;
+
 use cl_core::{Device, DeviceKind, Kernel, Vendor};
 use opencl_kernels::{Program, sloth};
 
-use crate::worker::STAGED_PIECE_SIZE;
+use crate::worker::{Abilities, KernelTraits, STAGED_PIECE_SIZE, slot_bytes};
 
 /// NVIDIA's driver has eight hardware channels by default; further queues wait on each other.
-pub(super) const QUEUES: usize = 8;
-/// One for each queue, four for the host to fill and check meanwhile, and one for other calls.
-const SLOTS: usize = QUEUES + 5;
+pub(super) const QUEUES: NonZeroUsize = NonZeroUsize::new(8).unwrap();
 /// One warp for each of a multiprocessor's four schedulers.
 const GPU_GROUP: usize = 128;
 
@@ -59,18 +59,23 @@ pub(super) fn self_test_shape(device: &Device) -> (usize, usize) {
     }
 }
 
-/// The number of slots and the pieces in each, within `budget` bytes, which hold two or more pieces.
-pub(super) fn staging(device: &Device, budget: usize) -> (usize, usize) {
-    // NVIDIA runs all queues at once, so small chunks fill the card and keep the pipeline short.
-    // Elsewhere one launch must be able to fill it.
+/// What a device can take within `budget` bytes.
+pub(super) fn abilities(device: &Device, budget: usize, kernels: Vec<KernelTraits>) -> Abilities {
+    // Two warps or waves for each of a compute unit's schedulers, and as many again in transit.
     let per_unit = match device.vendor {
-        Vendor::Nvidia | Vendor::Intel => 64,
-        _ => 256,
+        _ if !device.is_gpu() => 32,
+        Vendor::Intel => 64,
+        _ => 512,
     };
-    let pieces_in = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX) / STAGED_PIECE_SIZE;
-    // Half of the device's memory is left to the display and other programs.
-    let total = (budget / STAGED_PIECE_SIZE).min(pieces_in(device.global_memory / 2));
-    let slots = total.clamp(2, SLOTS);
-    let pieces = (device.compute_units as usize * per_unit).min(total / slots);
-    (slots, pieces.min(pieces_in(device.max_allocation)).max(1))
+    let bytes = |bytes: u64| usize::try_from(bytes).unwrap_or(usize::MAX);
+    Abilities {
+        queues: QUEUES.get(),
+        full_load: device.compute_units.max(1) as usize * per_unit,
+        largest_buffer: (bytes(device.max_allocation).saturating_sub(slot_bytes(0))
+            / STAGED_PIECE_SIZE)
+            .max(1),
+        // Half of the device's memory is left to the display and other programs.
+        budget: budget.min(bytes(device.global_memory / 2)).max(slot_bytes(1)),
+        kernels,
+    }
 }

@@ -1,230 +1,315 @@
-//! Decides who does what. It holds no memory, thread or clock, so tests can run it on virtual time.
+//! Carries the policy's decisions into the ledger, and results back into both. It holds no memory,
+//! thread or clock, so tests run it on virtual time.
 //!
-//! Host threads pull [`Task`]s and each device's thread pulls [`Order`]s. A piece is either encoded
-//! in place by a task, or copied into a slot, encoded by the device, checked and copied back.
-//! Until that last copy the caller's bytes are untouched, so a chunk can be recalled from a
-//! device at any time and given to another worker.
+//! After any change, [`Schedule::advance`] must run before anyone sleeps.
 
-mod assign;
-mod device;
-mod host;
-mod job;
-mod outcome;
-mod pace;
-mod plan;
-mod ranges;
 #[cfg(test)]
 mod simulation;
-mod slot;
+#[cfg(test)]
+pub(crate) mod tests;
 
-use std::collections::VecDeque;
-use std::ops::Range;
+use std::time::Duration;
 
-pub(crate) use device::Order;
-pub(crate) use host::Host;
-pub(crate) use job::{Failure, JobId};
-
-use self::device::Device;
-use self::job::Job;
 use crate::WorkerReport;
-use crate::worker::Abilities;
+use crate::health::Condition;
+use crate::ledger::{
+    Class, Failure, JobId, Ledger, Outcome, Role, Slot, SlotLease, StepLease, Task, Verdict,
+};
+use crate::policy::{
+    Decision, Device, DeviceWork, Host, HostWorkKind, PLAN_SECONDS, Policy, Sizing,
+};
+use crate::worker::{Abilities, Fault, Span};
 
-/// Seconds between two ticks of a caller that is waiting, with room to spare.
-const LONGEST_USUAL_GAP: f64 = 0.05;
-
-/// Work for a host thread. No other task or chunk holds these pieces, or this part of the slot.
-#[derive(Clone, Debug)]
-pub(crate) struct Task {
-    pub(crate) job: JobId,
-    pub(crate) pieces: Range<usize>,
-    pub(crate) layers: usize,
-    pub(crate) kind: TaskKind,
-    started: f64,
+/// What a device's thread is to do.
+#[derive(Debug)]
+pub(crate) enum Order {
+    Step(StepLease),
+    Allocate(SlotLease),
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum TaskKind {
-    Encode {
-        expected_end: f64,
-    },
-    /// Decode finished pieces of a failed job.
-    Undo,
-    /// Copy pieces and IVs to a slot.
-    Fill(Place),
-    /// Replace pieces with their encodings from a slot, as far as those are right.
-    Check(Place),
-}
-
-/// A slot and the chunk that is in it.
-#[derive(Clone, Debug)]
-pub(crate) struct Place {
-    pub(crate) device: usize,
-    pub(crate) slot: usize,
-    pub(crate) chunk: Range<usize>,
-}
-
-/// How a task ended. Pieces are counted from the task's first.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Outcome {
-    Done,
-    /// The first `encoded` pieces are done, and `piece` has no encoding.
-    OutOfRange {
-        encoded: usize,
-        piece: usize,
-    },
-    /// The first `encoded` pieces are done, and the device got the next one wrong.
-    Wrong {
-        encoded: usize,
-    },
+/// The last decision to sleep. Most tasks only copy or check, and change nothing that it rests on.
+#[derive(Debug)]
+struct Plan {
+    revision: u64,
+    valid_until: f64,
+    wake_time: f64,
 }
 
 #[derive(Debug)]
 pub(crate) struct Schedule {
-    host: Host,
-    devices: Vec<Device>,
-    /// The one that was served longest ago comes first.
-    jobs: VecDeque<Job>,
-    /// Jobs fail once every device is retired, even if the CPU could go on.
+    pub(crate) ledger: Ledger,
+    pub(crate) policy: Policy,
+    /// Seconds, as last told.
+    now: f64,
+    plan: Option<Plan>,
+    /// Jobs fail once every device is dropped, even if the CPU could go on.
     needs_device: bool,
-    /// Seconds that a device may be silent.
-    timeout: f64,
-    last_tick: f64,
-    /// The last number given to a job or chunk.
-    serial: u64,
-    /// Layers of pieces that have ever been submitted.
-    submitted: f64,
     /// Pieces in the batch that devices are to allocate for as soon as they start.
     hint: usize,
-    /// Something happened that may concern a sleeping host thread or caller.
-    has_news: bool,
+    host_report: WorkerReport,
+    device_reports: Vec<WorkerReport>,
 }
 
 impl Schedule {
-    pub(crate) fn new(host: Host, needs_device: bool, timeout: f64, hint: usize) -> Self {
+    pub(crate) fn new(
+        name: String,
+        host: Host,
+        needs_device: bool,
+        timeout: f64,
+        hint: usize,
+    ) -> Self {
         Self {
-            needs_device: needs_device || !host.encodes,
-            host,
-            devices: Vec::new(),
-            jobs: VecDeque::new(),
-            timeout,
-            last_tick: 0.0,
-            serial: 0,
-            submitted: 0.0,
+            ledger: Ledger::default(),
+            needs_device: needs_device || !host.encodes(),
+            policy: Policy { host, devices: Vec::new(), timeout },
+            now: 0.0,
+            plan: None,
             hint,
-            has_news: false,
+            host_report: WorkerReport { name, ..WorkerReport::default() },
+            device_reports: Vec::new(),
+        }
+    }
+
+    pub(crate) fn set_time(&mut self, now: f64) {
+        let seconds = now - std::mem::replace(&mut self.now, now);
+        let counted = seconds.min(self.policy.longest_gap());
+        self.policy.devices.iter_mut().for_each(|device| device.pass_time(seconds, counted));
+        if self.policy.host.is_encoding() {
+            self.host_report.busy += Duration::from_secs_f64(seconds);
+        }
+    }
+
+    /// Makes the launches, recalls and drops that are due, and says when to call it again.
+    pub(crate) fn advance(&mut self) -> f64 {
+        if let Some(plan) = &self.plan
+            && plan.revision == self.ledger.revision()
+            && self.now < plan.valid_until
+        {
+            return plan.wake_time;
+        }
+        self.policy.record_loads(&self.ledger, self.hint);
+        loop {
+            self.recall_pieces();
+            match self.policy.decide(&self.ledger, self.now) {
+                Decision::Launch { device, kernel, layers, pieces, count } => {
+                    (0..count).for_each(|_| self.ledger.add_launch(device, kernel, layers, pieces));
+                    self.policy.devices[device].launched_at = self.now;
+                }
+                Decision::Recall { device } => self.set_condition(device, Condition::Late),
+                Decision::Drop { device } => {
+                    let reason = "it stopped answering".to_owned();
+                    self.set_condition(device, Condition::Dropped { reason, is_hung: true });
+                }
+                Decision::SleepUntil(wake_time) => {
+                    let valid_until = wake_time.min(self.now + PLAN_SECONDS);
+                    self.plan =
+                        Some(Plan { revision: self.ledger.revision(), valid_until, wake_time });
+                    return wake_time;
+                }
+            }
+        }
+    }
+
+    /// Takes back what late and dropped devices hold. Parts that were being filled follow later.
+    fn recall_pieces(&mut self) {
+        for (index, device) in self.policy.devices.iter().enumerate() {
+            let report = &mut self.device_reports[index];
+            match device.health.condition {
+                Condition::Late => report.late += self.ledger.recall(index) as u64,
+                Condition::Dropped { .. } => report.retried += self.ledger.recall(index) as u64,
+                Condition::Starting | Condition::Ready => {}
+            }
+        }
+        if self.needs_device && self.policy.devices.iter().all(|device| device.health.is_dropped())
+        {
+            let encoding = self.ledger.classes().iter().filter(|class| class.layers.is_some());
+            for job in encoding.flat_map(Class::waiting).collect::<Vec<_>>() {
+                self.ledger.fail(job, Failure::NoDevice);
+            }
+        }
+    }
+
+    /// The most urgent task. A caller gives its own job, and gets only a task that cannot keep it
+    /// busy for another's sake.
+    pub(crate) fn next_task(&mut self, own: Option<JobId>) -> Option<Task> {
+        self.advance();
+        let work = self.policy.host_work(&self.ledger, self.now)?;
+        let is_own = |job| match work.kind {
+            HostWorkKind::FillOrCheck(_) => self.ledger.job_count() == 1,
+            HostWorkKind::Apply(first) | HostWorkKind::Encode { first, .. } => first == job,
+        };
+        if own.is_some_and(|job| !is_own(job)) {
+            return None;
+        }
+        let task = match work.kind {
+            HostWorkKind::FillOrCheck(launch) => {
+                self.ledger.start_fill_or_check(launch, work.pieces)
+            }
+            HostWorkKind::Apply(job) => self.ledger.start_apply(job, work.pieces),
+            HostWorkKind::Encode { layers, .. } => self.ledger.start_encode(layers, work.pieces),
+        };
+        let (pieces, layers) = encoded_by(&task);
+        self.policy.host.start_task(pieces, layers);
+        Some(task)
+    }
+
+    pub(crate) fn finish_task(&mut self, task: Task, outcome: Outcome, seconds: f64) {
+        let ((pieces, layers), size) = (encoded_by(&task), task.pieces());
+        self.policy.host.finish_task(pieces, layers, (outcome == Outcome::Done).then_some(seconds));
+        let checked = if let Task::Check { part, .. } = &task { Some(part.device()) } else { None };
+        let verdict = self.ledger.finish_task(task, outcome);
+        let Some(device) = checked else {
+            self.host_report.pieces += outcome.done(pieces) as u64;
+            return;
+        };
+        let (report, health) =
+            (&mut self.device_reports[device], &mut self.policy.devices[device].health);
+        if let Outcome::Wrong { piece } = outcome {
+            report.pieces += piece as u64;
+            report.retried += (size - piece) as u64;
+        } else {
+            report.pieces += outcome.done(size) as u64;
+        }
+        match verdict {
+            Some(Verdict::Right) => health.record_right_launch(self.now),
+            Some(Verdict::Wrong { withdrawn }) => {
+                report.retried += withdrawn as u64;
+                health.record_fault(self.now, Fault::new("it returned a wrong piece"), size);
+            }
+            None => {}
         }
     }
 
     /// Registers a device that is about to start, and returns its index.
     pub(crate) fn add_device(&mut self, name: String, number: usize) -> usize {
-        let mut device = Device::default();
-        (device.report.name, device.report.device) = (name, Some(number));
-        self.devices.push(device);
-        self.devices.len() - 1
+        let report = WorkerReport { name, device: Some(number), ..WorkerReport::default() };
+        self.device_reports.push(report);
+        self.policy.devices.push(Device::new(self.policy.timeout));
+        self.plan = None;
+        self.ledger.add_device()
     }
 
     pub(crate) fn start_device(&mut self, index: usize, abilities: Abilities) {
-        let device = &mut self.devices[index];
-        device.start(abilities);
-        device.split(self.hint, 0);
+        self.device_reports[index].programs = abilities.kernels.iter().map(|k| k.name).collect();
+        let device = &mut self.policy.devices[index];
+        device.sizing = Some(Sizing::new(abilities));
+        device.set_patience(None);
+        self.set_condition(index, Condition::Ready);
     }
 
-    pub(crate) fn retire_device(&mut self, index: usize, reason: String) {
-        self.devices[index].retire(reason);
-        self.sweep();
-        self.has_news = true;
+    /// Whether it has been late or silent, and not answered since.
+    pub(crate) fn may_be_hung(&self, device: usize) -> bool {
+        let condition = &self.policy.devices[device].health.condition;
+        matches!(condition, Condition::Late | Condition::Dropped { is_hung: true, .. })
     }
 
-    pub(crate) fn submit(&mut self, pieces: usize, layers: usize) -> JobId {
-        self.serial += 1;
-        self.submitted += pieces as f64 * layers as f64;
-        self.jobs.push_front(Job::new(self.serial, pieces, layers));
-        self.sweep();
-        self.has_news |= pieces > 1;
-        self.serial
+    pub(crate) fn drop_device(&mut self, device: usize, reason: String) {
+        self.set_condition(device, Condition::Dropped { reason, is_hung: false });
     }
 
-    pub(crate) fn cancel(&mut self, job: JobId) {
-        job_mut(&mut self.jobs, job).fail(Failure::Cancelled);
-        self.sweep();
-        self.has_news = true;
+    fn set_condition(&mut self, device: usize, condition: Condition) {
+        self.policy.devices[device].health.set(condition);
+        self.plan = None;
     }
 
-    /// The pieces that are done, and the result once nothing can touch the job's memory.
-    pub(crate) fn status(&mut self, job: JobId) -> (usize, Option<Result<(), Failure>>) {
-        let job = job_mut(&mut self.jobs, job);
-        (job.done.len(), job.result())
-    }
-
-    /// Forgets a job that has a result.
-    pub(crate) fn remove(&mut self, job: JobId) {
-        self.jobs.retain(|other| other.id != job);
-    }
-
-    /// Applies the deadlines. Callers do this regularly while they wait.
-    pub(crate) fn tick(&mut self, now: f64) {
-        // A long gap means that the process was stopped or idle, which is not a device's fault.
-        let gap = now - std::mem::replace(&mut self.last_tick, now);
-        let seconds = gap.min((self.timeout / 4.0).max(LONGEST_USUAL_GAP));
-        for device in &mut self.devices {
-            device.wait(seconds, self.timeout);
-        }
-        self.recall_late_chunks(now);
-        self.sweep();
-    }
-
-    pub(crate) fn next_order(&mut self, device: usize, now: f64) -> Option<Order> {
-        let order = self.devices[device].next_order(now);
-        // The CPU may have been holding back for this launch.
-        self.has_news |= order.is_some() && self.jobs.iter().any(|job| job.pending.len() > 0);
-        order
-    }
-
-    pub(crate) fn take_news(&mut self) -> bool {
-        std::mem::take(&mut self.has_news)
+    /// How many host threads could start a task now.
+    pub(crate) fn available_tasks(&self) -> usize {
+        self.policy.host_work(&self.ledger, self.now).map_or(0, |work| work.tasks)
     }
 
     pub(crate) fn has_order(&self, device: usize) -> bool {
-        self.devices[device].has_order()
+        self.policy.device_work(&self.ledger, device, self.now).is_some()
     }
 
-    pub(crate) fn is_retired(&self, device: usize) -> bool {
-        self.devices[device].is_retired()
+    pub(crate) fn next_order(&mut self, index: usize) -> Option<Order> {
+        self.advance();
+        let work = self.policy.device_work(&self.ledger, index, self.now)?;
+        let (timeout, device) = (self.policy.timeout, &mut self.policy.devices[index]);
+        Some(match work {
+            DeviceWork::Step { launch, layers } => {
+                let lease = self.ledger.start_step(launch, layers);
+                device.start_step(self.now, &lease, timeout);
+                Order::Step(lease)
+            }
+            DeviceWork::Allocate { slot, role, capacity } => {
+                device.set_patience(Some(timeout));
+                Order::Allocate(self.ledger.start_allocation((index, slot), role, capacity))
+            }
+        })
     }
 
-    pub(crate) fn is_stalled(&self, device: usize) -> bool {
-        self.devices[device].is_stalled
+    pub(crate) fn finish_step(&mut self, lease: StepLease, result: Result<Span, Fault>) {
+        let index = lease.launch().device;
+        let device = &mut self.policy.devices[index];
+        device.finish_step(self.now, &lease, result.clone().unwrap_or_default());
+        match result {
+            Ok(_) => self.ledger.finish_step(lease),
+            Err(fault) => {
+                device.health.record_fault(self.now, fault, lease.step().pieces);
+                self.device_reports[index].retried += self.ledger.fail_step(lease) as u64;
+            }
+        }
     }
 
-    /// Whether host tasks are using, or have yet to use, some of the device's staging memory.
-    pub(crate) fn host_uses_staging(&self, device: usize) -> bool {
-        self.devices[device].slots.iter().any(slot::Slot::is_with_host)
+    pub(crate) fn finish_allocation(&mut self, lease: SlotLease, result: Result<(), Fault>) {
+        let ((index, _), pieces) = (lease.place(), lease.capacity());
+        self.ledger.finish_allocation(lease, result.is_ok());
+        let device = &mut self.policy.devices[index];
+        device.set_patience(None);
+        match result {
+            // It can go on with the staging that it has.
+            Err(fault) if fault.out_of_memory && self.ledger.staging(index).next().is_some() => {
+                device.health.back_off(self.now);
+            }
+            Err(fault) => device.health.record_fault(self.now, fault, pieces),
+            Ok(()) => {}
+        }
     }
 
+    /// Pinned memory for a stream's buffer. If there is none, a device pins some for next time.
+    pub(crate) fn lend_slot(&mut self, pieces: usize) -> Option<SlotLease> {
+        let devices = self.policy.devices_for_buffer(&self.ledger, pieces);
+        let suits = |slot: &Slot| {
+            slot.role() == Role::Buffer && slot.is_free() && slot.capacity() >= pieces
+        };
+        let found = devices
+            .iter()
+            .find_map(|&device| Some((device, self.ledger.slots(device).iter().position(suits)?)));
+        if found.is_none() {
+            for device in devices {
+                self.policy.devices[device].sizing.iter_mut().for_each(Sizing::want_buffer);
+            }
+        }
+        found.map(|place| self.ledger.lease_slot(place, Role::Buffer))
+    }
+
+    /// Whether some device has neither been dropped nor got all the memory that it wants.
     pub(crate) fn is_any_device_preparing(&self) -> bool {
-        self.devices.iter().any(Device::is_preparing)
-    }
-
-    pub(crate) fn is_any_device_busy(&self) -> bool {
-        self.devices.iter().any(|device| device.chunks().next().is_some())
-    }
-
-    /// The shortest time in which the device can finish a step.
-    pub(crate) fn latency(&self, device: usize) -> f64 {
-        self.devices[device].paces.iter().map(|pace| pace.latency).fold(f64::MAX, f64::min)
-    }
-
-    /// Seconds that the CPU alone would take over all jobs so far and `work` more.
-    pub(crate) fn cpu_seconds_with(&self, work: f64) -> f64 {
-        self.host.seconds_for(self.submitted + work)
+        self.policy.devices.iter().enumerate().any(|(index, device)| {
+            let work = self.policy.device_work(&self.ledger, index, self.now);
+            let will_allocate = matches!(work, Some(DeviceWork::Allocate { .. }));
+            will_allocate || device.is_allocating_or_starting() && !device.health.is_dropped()
+        })
     }
 
     pub(crate) fn reports(&self) -> Vec<WorkerReport> {
-        let host = self.host.encodes.then(|| self.host.report.clone());
-        host.into_iter().chain(self.devices.iter().map(Device::current_report)).collect()
+        let devices = self.policy.devices.iter().enumerate().map(|(index, device)| {
+            let mut report = self.device_reports[index].clone();
+            report.busy = Duration::from_secs_f64(device.busy);
+            report.last_fault.clone_from(&device.health.last_fault);
+            report.memory = self.ledger.slots(index).iter().map(Slot::bytes).sum();
+            if let Condition::Dropped { reason, is_hung } = &device.health.condition {
+                report.dropped = Some(reason.clone());
+                report.memory = if *is_hung { report.memory } else { 0 };
+            }
+            report
+        });
+        let host = self.policy.host.encodes().then(|| self.host_report.clone());
+        host.into_iter().chain(devices).collect()
     }
 }
 
-fn job_mut(jobs: &mut VecDeque<Job>, id: JobId) -> &mut Job {
-    jobs.iter_mut().find(|job| job.id == id).expect("a job stays until it has a result")
+/// The pieces that a task encodes, and their layers.
+fn encoded_by(task: &Task) -> (usize, usize) {
+    if let Task::Encode { layers, .. } = task { (task.pieces(), *layers) } else { (0, 0) }
 }

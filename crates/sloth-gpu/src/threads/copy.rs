@@ -4,7 +4,7 @@
 /// Copies bytes that only a device will read. Its transfer is quicker from memory than from lines
 /// that many cores hold, and the stores need not fetch what they overwrite.
 #[cfg(target_arch = "x86_64")]
-pub(super) fn copy(to: &mut [u8], from: &[u8]) {
+pub(super) fn past_cache(to: &mut [u8], from: &[u8]) {
     use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
 
     // SAFETY: any bytes are a vector.
@@ -24,7 +24,7 @@ pub(super) fn copy(to: &mut [u8], from: &[u8]) {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-pub(super) fn copy(to: &mut [u8], from: &[u8]) {
+pub(super) fn past_cache(to: &mut [u8], from: &[u8]) {
     to.copy_from_slice(from);
 }
 
@@ -35,7 +35,7 @@ mod tests {
         let from: Vec<u8> = (1..=100).collect();
         for (start, len) in (0..20).flat_map(|start| (0..80).map(move |len| (start, len))) {
             let (mut to, mut expected) = (vec![0; 100], vec![0; 100]);
-            super::copy(&mut to[start..][..len], &from[3..][..len]);
+            super::past_cache(&mut to[start..][..len], &from[3..][..len]);
             expected[start..][..len].copy_from_slice(&from[3..][..len]);
             assert_eq!(to, expected);
         }

@@ -1,0 +1,92 @@
+//! The CPU's threads, as the policy sees them.
+
+use super::constants::*;
+use super::share::Offer;
+use super::speed::approach;
+
+#[derive(Debug)]
+pub(crate) struct Host {
+    threads: usize,
+    /// Pieces that a thread encodes at its full rate.
+    lanes: usize,
+    /// If not, it only copies and checks.
+    encodes: bool,
+    /// Seconds that a thread takes for a layer of a piece.
+    encode_cost: f64,
+    /// Tasks under way, and the pieces and the layers of pieces that they are encoding.
+    tasks: usize,
+    encoding_pieces: usize,
+    encoding_work: f64,
+}
+
+impl Host {
+    pub(crate) fn new(threads: usize, lanes: usize, encodes: bool) -> Self {
+        let encode_cost = FIRST_ENCODE_COST;
+        Self {
+            threads,
+            lanes,
+            encodes,
+            encode_cost,
+            tasks: 0,
+            encoding_pieces: 0,
+            encoding_work: 0.0,
+        }
+    }
+
+    pub(crate) fn encodes(&self) -> bool {
+        self.encodes
+    }
+
+    pub(crate) fn is_encoding(&self) -> bool {
+        self.encoding_pieces > 0
+    }
+
+    /// Layers of pieces a second, on all threads.
+    pub(crate) fn rate(&self) -> f64 {
+        self.threads as f64 / self.encode_cost
+    }
+
+    /// Counts a task that encodes so many pieces; none if it does something else.
+    pub(crate) fn start_task(&mut self, pieces: usize, layers: usize) {
+        self.tasks += 1;
+        self.encoding_pieces += pieces;
+        self.encoding_work += pieces as f64 * layers as f64;
+    }
+
+    /// `seconds` is its time, if it went through all its pieces.
+    pub(crate) fn finish_task(&mut self, pieces: usize, layers: usize, seconds: Option<f64>) {
+        let work = pieces as f64 * layers as f64;
+        self.tasks -= 1;
+        self.encoding_pieces -= pieces;
+        self.encoding_work -= work;
+        if let Some(seconds) = seconds.filter(|_| pieces >= self.lanes && layers > 0) {
+            approach(&mut self.encode_cost, seconds / work);
+        }
+    }
+
+    pub(super) fn free_threads(&self) -> usize {
+        self.threads - self.tasks
+    }
+
+    pub(super) fn lanes(&self) -> usize {
+        self.lanes
+    }
+
+    /// Pieces that give every thread one task at its full rate.
+    pub(super) fn round(&self) -> usize {
+        self.threads * self.lanes
+    }
+
+    pub(super) fn offer(&self, layers: usize) -> Option<Offer> {
+        let task = self.encode_cost * layers as f64 * self.lanes as f64;
+        // Running tasks are half done on average, and a thread has no use for its last half task.
+        let backlog = (self.encoding_work / self.rate() + task) / 2.0;
+        let (rate, soonest) = (self.rate() / layers as f64, backlog + task / 2.0);
+        self.encodes.then_some(Offer { device: None, rate, backlog, soonest })
+    }
+
+    /// Pieces in the next task that encodes. A small share is spread over all threads.
+    pub(super) fn encode_size(&self, share: usize) -> usize {
+        (share + self.encoding_pieces).div_ceil(self.threads).min(self.lanes)
+    }
+}
