@@ -10,7 +10,7 @@ pub(crate) const NAME: &str = "sloth256-189";
 pub(crate) const GPU_MULTIPLE: usize = 1024;
 
 /// Encodes pieces under their IVs, with so many layers.
-pub type GpuEncoder = Box<dyn FnMut(&mut [u8], &[u8], usize) -> Result<()>>;
+pub type GpuEncoder = Box<dyn FnMut(&mut [u8], &[u8], usize) -> Result<()> + Send>;
 
 /// The entry points of `sloth256-189`.
 #[derive(Clone, Copy)]

@@ -49,6 +49,22 @@ impl Input {
         })
     }
 
+    /// Runs `encode(pieces, ivs)`, which encodes a fresh copy of the first pieces so many times
+    /// over, and checks the result.
+    pub(crate) fn encode_repeatedly<T>(
+        &self,
+        pieces: usize,
+        times: usize,
+        encode: impl FnOnce(&mut [u8], &[u8]) -> Result<T>,
+    ) -> Result<T> {
+        self.with_copy(pieces, |work, originals, ivs| {
+            let result = encode(work, ivs)?;
+            (1..times).try_for_each(|_| sloth_cpu::decode_batch(work, ivs, 1))?;
+            sloth_cpu::verify_batch(work, originals, ivs, 1).context("a wrong encoding")?;
+            Ok(result)
+        })
+    }
+
     /// The first pieces with one layer, for `decode` and `verify`.
     pub(crate) fn encoded(&self, pieces: usize) -> Result<Vec<u8>> {
         self.with_copy(pieces, |work, _, ivs| {
@@ -81,7 +97,7 @@ impl Input {
         time(|| verify(encoded, originals, ivs))
     }
 
-    fn first(&self, pieces: usize) -> (&[u8], &[u8]) {
+    pub(crate) fn first(&self, pieces: usize) -> (&[u8], &[u8]) {
         (&self.originals[..pieces * PIECE_SIZE], &self.ivs[..pieces * IV_SIZE])
     }
 

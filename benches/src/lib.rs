@@ -25,8 +25,8 @@ use crate::results::Row;
 #[derive(Parser)]
 #[command(name = "sloth-bench")]
 struct Args {
-    /// Groups (cpu, all-cores, process, four-cores, encoder, kernel, files) or rows, such as
-    /// encoder/1024x1 or cpu/decode. The default is everything.
+    /// Groups (cpu, all-cores, process, four-cores, one-queue, encoder, pipeline, kernel, files) or
+    /// rows, such as encoder/1024x1 or cpu/decode. The default is everything.
     #[arg(value_parser = groups::parse_filter)]
     only: Vec<String>,
     /// The results. It is saved after each row, and keeps the other rows that it has.
@@ -44,9 +44,9 @@ struct Args {
     /// Memory-backed storage with room for three files of 16 GiB.
     #[arg(long, default_value = "/dev/shm")]
     dir: PathBuf,
-    /// Set on the copy of this program that is held to four cores.
+    /// Set on the copy of this program that measures this group under a limit.
     #[arg(long, hide = true)]
-    held: bool,
+    held: Option<String>,
     /// Set on a copy of this program that encodes so many pieces once.
     #[arg(long, hide = true)]
     child: Option<usize>,
@@ -85,8 +85,8 @@ impl Bench {
         if let Some(pieces) = self.args.child {
             return process::child(self, pieces);
         }
-        if self.args.held {
-            return groups::encoder::on_four_cores(self);
+        if let Some(group) = &self.args.held {
+            return groups::encoder::held(self, group);
         }
         // Time on a GPU is dear, so one failure does not cost the groups after it.
         let mut failed = Vec::new();

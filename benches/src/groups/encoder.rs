@@ -33,6 +33,8 @@ const SIZES: [(usize, usize); 11] = [
 const SIZES_ON_FOUR_CORES: [(usize, usize); 5] =
     [(256, 1), (1024, 1), (4096, 1), (16_384, 1), (GIB, 1)];
 
+const SIZES_ON_ONE_QUEUE: [(usize, usize); 2] = [(4096, 1), (GIB, 1)];
+
 /// Beyond this many pieces the incumbent's CPU path is plainly slower than its GPU path.
 const MOST_FOR_ITS_CPU_PATH: usize = 2048;
 
@@ -55,19 +57,32 @@ pub(super) fn on_defaults(bench: &Bench) -> Result<()> {
     changing.map_or(Ok(()), |largest| arena.race_changing(largest))
 }
 
-/// Runs this program again, so that every thread and driver sees four processors from the start.
 pub(super) fn hold_to_four_cores(bench: &Bench) -> Result<()> {
-    let mut held = Command::new("taskset");
-    held.args(["--cpu-list", "0-3"]).arg(env::current_exe()?).arg("--held");
-    let status = held.args(env::args_os().skip(1)).status().context("cannot run taskset")?;
+    let mut taskset = Command::new("taskset");
+    run_held(bench, "four-cores", taskset.args(["--cpu-list", "0-3"]).arg(env::current_exe()?))
+}
+
+/// NVIDIA's driver then runs one launch at a time, as Intel's does.
+pub(super) fn hold_to_one_queue(bench: &Bench) -> Result<()> {
+    let mut again = Command::new(env::current_exe()?);
+    run_held(bench, "one-queue", again.env("CUDA_DEVICE_MAX_CONNECTIONS", "1"))
+}
+
+/// Runs this program again, so that every thread and driver sees the limit from the start.
+fn run_held(bench: &Bench, group: &str, command: &mut Command) -> Result<()> {
+    let status = command.args(["--held", group]).args(env::args_os().skip(1)).status();
+    let status = status.with_context(|| format!("cannot run {:?}", command.get_program()))?;
     ensure!(status.success(), "the held process ended with {status}");
     bench.recorded.store(true, Relaxed);
     Ok(())
 }
 
-pub(crate) fn on_four_cores(bench: &Bench) -> Result<()> {
-    let mut arena = Arena::new(bench, "four-cores", &SIZES_ON_FOUR_CORES, "avx2".parse()?, None)?;
-    arena.race_sizes("four-cores", &SIZES_ON_FOUR_CORES, "encode, avx2")
+pub(crate) fn held(bench: &Bench, group: &str) -> Result<()> {
+    let (sizes, backend, work): (&[_], _, _) = match group {
+        "four-cores" => (&SIZES_ON_FOUR_CORES, "avx2".parse()?, "encode, avx2"),
+        _ => (&SIZES_ON_ONE_QUEUE, Backend::best(), "encode"),
+    };
+    Arena::new(bench, group, sizes, backend, None)?.race_sizes(group, sizes, work)
 }
 
 pub(super) fn kernel_alone(bench: &Bench) -> Result<()> {

@@ -3,6 +3,7 @@
 mod cpu;
 pub(crate) mod encoder;
 mod files;
+mod pipeline;
 pub(crate) mod process;
 
 use anyhow::{Result, ensure};
@@ -12,12 +13,14 @@ use crate::Bench;
 type Group = (&'static str, fn(&Bench) -> Result<()>);
 
 /// Groups that start processes come before those that leave a context open in this one.
-pub(crate) const GROUPS: [Group; 7] = [
+pub(crate) const GROUPS: [Group; 9] = [
     ("cpu", cpu::one_core),
     ("all-cores", cpu::all_cores),
     ("process", process::run),
     ("four-cores", encoder::hold_to_four_cores),
+    ("one-queue", encoder::hold_to_one_queue),
     ("encoder", encoder::on_defaults),
+    ("pipeline", pipeline::run),
     ("kernel", encoder::kernel_alone),
     ("files", files::run),
 ];
