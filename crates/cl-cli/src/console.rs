@@ -70,6 +70,11 @@ impl Console {
         self.name
     }
 
+    /// Whether `--json` was given.
+    pub fn is_json(self) -> bool {
+        self.verbosity.json
+    }
+
     /// Whether `--quiet` was given.
     pub fn is_quiet(self) -> bool {
         self.verbosity.quiet

@@ -77,6 +77,9 @@ pub enum Error {
          for the field; use another key or IV"
     )]
     Unencodable { name: String, piece: u64 },
+    /// The system refused the encoder memory or a thread.
+    #[error("{0}")]
+    EncoderRefused(String),
     /// The encoder failed for a reason other than the data.
     #[error("{0}")]
     Encoder(String),

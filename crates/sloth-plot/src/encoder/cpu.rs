@@ -70,7 +70,7 @@ impl Stream for CpuStream {
     fn lend(&self, most: usize) -> Result<Box<dyn Buffer + '_>, EncodeError> {
         let capacity = self.capacity.min(most);
         let memory = Aligned::new(capacity * PIECE_SIZE);
-        let memory = Some(memory.map_err(|error| EncodeError::Other(error.to_string()))?);
+        let memory = Some(memory.map_err(|error| EncodeError::Refused(error.to_string()))?);
         let is_full = |state: &mut State| state.out == MOST_OUT && state.ended.is_none();
         let mut state = self.changed.wait_while(lock(&self.state), is_full).unwrap();
         state.ended.clone().map_or(Ok(()), Err)?;

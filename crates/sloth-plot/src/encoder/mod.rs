@@ -73,6 +73,8 @@ pub enum EncodeError {
     },
     /// The stream was cancelled.
     Cancelled,
+    /// The system refused memory or a thread, as these words say.
+    Refused(String),
     /// Anything else, in words.
     Other(String),
 }

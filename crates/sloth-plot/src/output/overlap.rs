@@ -35,7 +35,7 @@ fn refuse(
     is_it: impl Fn(&DiskFile) -> io::Result<bool>,
 ) -> Result<()> {
     for input in inputs {
-        if input.disk().map_or(Ok(false), &is_it).map_err(Error::writing(name))? {
+        if input.disk().map_or(Ok(false), |disk| is_it(disk)).map_err(Error::writing(name))? {
             return Err(Error::SameFile { name: name.into(), input: input.name().into() });
         }
     }

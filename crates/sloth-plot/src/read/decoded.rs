@@ -2,7 +2,6 @@
 
 use std::io::{self, PipeReader, Read};
 use std::num::NonZeroUsize;
-use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use sloth_cpu::{Backend, PIECE_SIZE};
@@ -30,8 +29,8 @@ impl Plot {
         let length = self.sound_length(cpu)?;
         // No read covers a last header that stands alone.
         self.linked_header(length / GROUP_BYTES as u64, true)?;
-        let view = move |offset, buffer: &mut [u8]| plot.decode_at(offset, buffer, backend);
-        Ok(self.source().clone().viewed(length, Arc::new(view)))
+        let decode = move |offset, buffer: &mut [u8]| plot.decode_at(offset, buffer, backend);
+        Ok(Source::computed(self.source().name(), length, decode).derived_from(self.source()))
     }
 
     /// The length of the input, or else what is wrong with the plot.

@@ -20,8 +20,8 @@ use crate::threads::lock;
 /// How often work is done over for a file that keeps showing signs of change.
 const MOST_REPEATS: usize = 3;
 
-/// Fills a buffer with the bytes at an offset of something that is computed from a file.
-pub(crate) type View = dyn Fn(u64, &mut [u8]) -> Result<()> + Send + Sync;
+/// Fills a buffer with the bytes at an offset.
+type Compute = dyn Fn(u64, &mut [u8]) -> Result<()> + Send + Sync;
 
 /// Named bytes to read. Clones share them, so a stream's clones use each other's bytes up.
 #[derive(Clone)]
@@ -38,12 +38,17 @@ enum Access {
 
 #[derive(Clone)]
 struct Positioned {
-    disk: Arc<DiskFile>,
-    /// As of opening. A device has none.
-    stamp: Option<Stamp>,
-    view: Option<Arc<View>>,
-    /// Of the view if there is one, else of the file.
+    content: Content,
     span: Range<u64>,
+    /// Of the file as of opening. A device has none.
+    stamp: Option<Stamp>,
+}
+
+#[derive(Clone)]
+enum Content {
+    Stored(Arc<DiskFile>),
+    /// With the file that it is computed from, if there is one.
+    Computed(Arc<Compute>, Option<Arc<DiskFile>>),
 }
 
 impl Source {
@@ -67,6 +72,19 @@ impl Source {
     /// behind if the run fails while `reader` blocks.
     pub fn stream(name: impl Into<String>, reader: impl Read + Send + 'static) -> Result<Self> {
         Ok(Self::patient(name.into(), Box::new(Pump::start(reader).map_err(Error::Thread)?)))
+    }
+
+    /// `size` bytes that `compute` gives for any offset, on many threads at once.
+    pub fn computed(
+        name: impl Into<String>,
+        size: u64,
+        compute: impl Fn(u64, &mut [u8]) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let content = Content::Computed(Arc::new(compute), None);
+        Self {
+            name: name.into(),
+            access: Access::Positioned(Positioned { content, span: 0..size, stamp: None }),
+        }
     }
 
     /// `reader` must not block for long.
@@ -100,16 +118,16 @@ impl Source {
         let stamp = stamp_of(&disk).map_err(Error::opening(name))?;
         let size = stamp.map_or_else(|| disk.size(), |stamp| Ok(stamp.size()));
         let span = 0..size.map_err(Error::opening(name))?;
-        let access = Access::Positioned(Positioned { disk, stamp, view: None, span });
+        let access = Access::Positioned(Positioned { content: Content::Stored(disk), span, stamp });
         Ok(Self { name: name.into(), access })
     }
 
     /// Files under /proc and /sys, and on some shares, state sizes that they do not have.
     fn ends_where_it_says(&self) -> bool {
-        let Some(Positioned { disk, span, .. }) = self.positioned() else { return false };
-        let last = span.end.saturating_sub(1);
+        let Some((disk, size)) = self.stored().zip(self.size()) else { return false };
+        let last = size.saturating_sub(1);
         match disk.read_at(last, &mut [0; 2], Via::Cache) {
-            Ok(count) => last + count as u64 == span.end,
+            Ok(count) => last + count as u64 == size,
             Err(error) => sys::is_bad_sector(&error),
         }
     }
@@ -138,10 +156,13 @@ impl Source {
         self
     }
 
-    /// `size` bytes that `view` computes from this file.
-    pub(crate) fn viewed(mut self, size: u64, view: Arc<View>) -> Self {
-        if let Access::Positioned(file) = &mut self.access {
-            (file.span, file.view) = (0..size, Some(view));
+    /// This source, noted as being computed from `origin`, whose changes are then its own.
+    pub(crate) fn derived_from(mut self, origin: &Self) -> Self {
+        if let Access::Positioned(Positioned {
+            content: Content::Computed(_, disk), stamp, ..
+        }) = &mut self.access
+        {
+            (*disk, *stamp) = (origin.disk().cloned(), origin.stamp());
         }
         self
     }
@@ -166,8 +187,19 @@ impl Source {
         }
     }
 
-    pub(crate) fn disk(&self) -> Option<&DiskFile> {
-        self.positioned().map(|file| &*file.disk)
+    /// The file that the bytes are in, or are computed from.
+    pub(crate) fn disk(&self) -> Option<&Arc<DiskFile>> {
+        match &self.positioned()?.content {
+            Content::Stored(disk) => Some(disk),
+            Content::Computed(_, disk) => disk.as_ref(),
+        }
+    }
+
+    fn stored(&self) -> Option<&DiskFile> {
+        match &self.positioned()?.content {
+            Content::Stored(disk) => Some(disk),
+            Content::Computed(..) => None,
+        }
     }
 
     pub(crate) fn is_stream(&self) -> bool {
@@ -176,18 +208,18 @@ impl Source {
 
     /// Whether this is a block device, which goes on after what was written to it.
     pub(crate) fn is_device(&self) -> bool {
-        self.positioned().is_some_and(|file| file.view.is_none() && file.disk.is_device())
+        self.stored().is_some_and(DiskFile::is_device)
     }
 
     /// Whether reading is mostly waiting for a disk.
     pub(crate) fn waits_for_disk(&self) -> bool {
-        self.positioned().is_some_and(|file| file.view.is_none() && !file.disk.is_in_memory())
+        self.stored().is_some_and(|disk| !disk.is_in_memory())
     }
 
     /// Fills `buffer` from `offset` and returns the count, which is short only at the end.
     /// A stream is used up to there.
     pub(crate) fn read_at(&self, offset: u64, buffer: &mut [u8], via: Via) -> Result<usize> {
-        let Some(Positioned { disk, view, span, .. }) = self.positioned() else {
+        let Some(Positioned { content, span, .. }) = self.positioned() else {
             return self.read_until(offset, buffer, None);
         };
         let start = span.start.saturating_add(offset).min(span.end);
@@ -195,9 +227,12 @@ impl Source {
         if count == 0 {
             return Ok(0);
         }
-        if let Some(view) = view {
-            return view(start, &mut buffer[..count]).map(|()| count);
-        }
+        let disk = match content {
+            Content::Stored(disk) => disk,
+            Content::Computed(compute, _) => {
+                return compute(start, &mut buffer[..count]).map(|()| count);
+            }
+        };
         match disk.read_at(start, &mut buffer[..count], via) {
             Ok(read) if read < count => Err(self.changed()),
             read => read.map_err(self.failed_at(offset)),
@@ -282,9 +317,9 @@ impl Source {
 
     /// The stamp now. Another size is a change for certain, and an error.
     fn present_stamp(&self) -> Result<Option<Stamp>> {
-        let Some(Positioned { disk, stamp, .. }) = self.positioned() else { return Ok(None) };
+        let Some(disk) = self.disk() else { return Ok(None) };
         let now = stamp_of(disk).map_err(self.failed_at(0))?;
-        if now.map(|now| now.size()) != stamp.map(|then| then.size()) {
+        if now.map(|now| now.size()) != self.stamp().map(|then| then.size()) {
             return Err(self.changed());
         }
         Ok(now)

@@ -227,6 +227,7 @@ impl<'a> Feed<'a> {
                 piece: self.all.nth(piece),
             },
             EncodeError::Cancelled => Error::Stopped,
+            EncodeError::Refused(message) => Error::EncoderRefused(message),
             EncodeError::Other(message) => Error::Encoder(message),
         }
     }
