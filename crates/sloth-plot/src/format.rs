@@ -174,6 +174,11 @@ impl Header {
     }
 }
 
+/// Whether the end of `page` is visibly not that of any header.
+pub(crate) fn has_ruined_end(page: &Page) -> bool {
+    header_checksum(page) == 0 || page[ZEROS[1].clone()].iter().any(|&byte| byte != 0)
+}
+
 /// Spares other pages the search below, which hashes up to 128 MiB.
 fn is_nearly_a_header(page: &Page) -> bool {
     let magic = page.iter().zip(MAGIC).map(|(byte, magic)| byte ^ magic);

@@ -2,22 +2,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// Three full groups and ten and a bit pieces, in `in` and `plot`.
-fn plotted() -> (Dir, Vec<u8>, Vec<u8>) {
-    let (dir, input) = Dir::with_input(3 * MIB + 10 * PIECE + 1);
-    dir.run("encode in plot --iv KEY").ok();
-    let plot = dir.read("plot");
-    (dir, input, plot)
-}
-
-fn offset(piece: usize) -> usize {
-    (piece + piece / 256 + 1) * PIECE
-}
-
-fn range(kind: &str, start: usize, end: usize) -> Value {
-    json!({ "kind": kind, "start": start, "end": end })
-}
-
 /// Requires `verify` to list just this damage, and `decode` to fail, from a file and a pipe.
 #[track_caller]
 fn expect_damage(dir: &Dir, plot: &[u8], damage: &[Value]) {
@@ -34,7 +18,7 @@ fn expect_damage(dir: &Dir, plot: &[u8], damage: &[Value]) {
 
 #[test]
 fn flipped_bits_are_located_and_the_rest_is_rescued() {
-    let (dir, input, mut plot) = plotted();
+    let (dir, input, mut plot) = Dir::plotted();
     for piece in [255, 256, 400, 778] {
         plot[offset(piece) + 4000] ^= 1;
     }
@@ -48,19 +32,58 @@ fn flipped_bits_are_located_and_the_rest_is_rescued() {
 }
 
 #[test]
-fn a_damaged_header_costs_only_its_group() {
-    let (dir, input, mut plot) = plotted();
-    plot[GROUP + 20] ^= 1;
-    expect_damage(&dir, &plot, &[range("header", 256, 512)]);
-    plot[..PIECE].fill(0);
+fn a_flipped_bit_in_a_header_is_reported_and_loses_nothing() {
+    for (length, at) in
+        [(5000, 0), (5000, 20), (5000, 73), (2 * MIB, GROUP + 200), (MIB, GROUP + 9)]
+    {
+        let (dir, input) = Dir::with_input(length);
+        let mut plot = dir.run("encode in -").bytes();
+        plot[at] ^= 1;
+        dir.write("bad", &plot);
+        let piece = at / GROUP * 256;
+        for (name, piped) in [("bad", &[][..]), ("-", &plot)] {
+            let found = dir.pipe(&format!("verify {name} --json"), piped).fails(3, "header").json();
+            assert_eq!(found["damage"], json!([range("header", piece, piece)]));
+            for option in ["", "--keep-going"] {
+                let run = dir.pipe(&format!("decode {name} - {option}"), piped);
+                assert!(run.stderr().contains("nothing was lost"), "{}", run.stderr());
+                assert!(run.bytes() == input);
+            }
+        }
+    }
+}
+
+#[test]
+fn destroyed_headers_cost_at_most_their_groups_and_with_the_original_nothing() {
+    let (dir, input, mut plot) = Dir::plotted();
+    plot[GROUP..][..PIECE].fill(0);
     dir.write("bad", &plot);
-    assert_eq!(dir.run("verify bad --json").json()["damage"], json!([range("header", 0, 512)]));
+    assert!(dir.run("decode bad -").bytes() == input, "the next header proves its rebuilding");
+    plot[..PIECE].fill(0);
+    plot[offset(300)] ^= 1;
+    expect_damage(&dir, &plot, &[range("header", 0, 512)]);
     assert!(dir.run("decode bad - --pieces 512..").bytes() == input[2 * MIB..]);
+    let found = dir.run("verify bad in --json").fails(3, "1 bad piece").json();
+    assert_eq!(found["damage"], json!([range("header", 0, 0), range("header", 300, 301)]));
+}
+
+#[test]
+fn a_range_needs_nothing_before_it() {
+    let (dir, input, plot) = Dir::plotted();
+    let zeroed = [&vec![0; 2 * GROUP], &plot[2 * GROUP..]].concat();
+    let inserted = [&random(9 * MIB + 1), &plot[..]].concat();
+    for bad in [&zeroed[..], &plot[GROUP + 777..], &inserted] {
+        dir.write("bad", bad);
+        for (name, piped) in [("bad", &[][..]), ("-", bad)] {
+            let decoded = dir.pipe(&format!("decode {name} - --pieces 600..770"), piped).bytes();
+            assert!(decoded == input[600 * PIECE..770 * PIECE]);
+        }
+    }
 }
 
 #[test]
 fn cuts_are_found_and_whole_pieces_before_them_are_rescued() {
-    let (dir, input, plot) = plotted();
+    let (dir, input, plot) = Dir::plotted();
     let cuts = [
         (plot.len() - 1, 778),
         (offset(778), 778),
@@ -84,42 +107,49 @@ fn the_empty_last_group_is_needed_and_checked() {
     dir.run("encode in plot").ok();
     let mut plot = dir.read("plot");
     expect_damage(&dir, &plot[..GROUP], &[json!({ "kind": "cut", "start": 256 })]);
-    plot[GROUP + 100] ^= 1;
-    expect_damage(&dir, &plot, &[range("header", 256, 256)]);
+    plot[GROUP..].fill(0);
+    expect_damage(
+        &dir,
+        &plot,
+        &[range("header", 256, 256), json!({ "kind": "cut", "start": 256 })],
+    );
 }
 
 #[test]
 fn trailing_bytes_are_refused() {
-    let (dir, _, plot) = plotted();
+    let (dir, _, plot) = Dir::plotted();
     for extra in [&[0][..], &[0; PIECE], &plot] {
         expect_damage(&dir, &[&plot, extra].concat(), &[json!({ "kind": "trailing-bytes" })]);
     }
 }
 
 #[test]
-fn reordered_pieces_and_groups_are_refused() {
-    let (dir, _, plot) = plotted();
+fn reordered_pieces_and_groups_are_named() {
+    let (dir, input, plot) = Dir::plotted();
     let swapped = |at: usize, size: usize| {
         let mut plot = plot.clone();
         plot[at..][..2 * size].rotate_left(size);
         plot
     };
     expect_damage(&dir, &swapped(offset(7), PIECE), &[range("checksum", 7, 9)]);
-    expect_damage(&dir, &swapped(0, GROUP), &[range("misplaced", 0, 512)]);
-    expect_damage(&dir, &swapped(GROUP, GROUP), &[range("misplaced", 256, 768)]);
+    for group in [0, 1] {
+        dir.write("bad", &swapped(group * GROUP, GROUP));
+        let damage = json!([range("shifted", 256 * group, 256 * group + 512)]);
+        assert_eq!(dir.run("verify bad --json").fails(3, "shifted").json()["damage"], damage);
+        assert!(dir.run("decode bad -").bytes() == input);
+    }
 }
 
 #[test]
 fn the_tail_of_another_plot_is_refused_even_under_the_same_key() {
-    let (dir, _, plot) = plotted();
-    for (options, end) in [("--iv KEY", 768), ("", 779)] {
+    let (dir, _, plot) = Dir::plotted();
+    for options in ["--iv KEY", ""] {
         let other =
             dir.pipe(&format!("encode - - {options}"), &random(3 * MIB + 10 * PIECE + 2)).bytes();
-        expect_damage(
-            &dir,
-            &[&plot[..2 * GROUP], &other[2 * GROUP..]].concat(),
-            &[range("misplaced", 512, end)],
-        );
+        dir.write("bad", &[&plot[..2 * GROUP], &other[2 * GROUP..]].concat());
+        let found = dir.run("verify bad --json").fails(3, "267 bad pieces").json();
+        assert_eq!(found["damage"][0], range("misplaced", 512, 779));
+        dir.run("decode bad out").fails(3, "from another plot");
     }
 }
 
@@ -136,7 +166,7 @@ fn a_file_that_is_no_plot_is_refused() {
 
 #[test]
 fn verify_names_where_the_original_differs() {
-    let (dir, mut input, _) = plotted();
+    let (dir, mut input, _) = Dir::plotted();
     let damage = |original: &[u8]| {
         dir.write("other", original);
         let from_file = dir.run("verify plot other --json").fails(3, "failed the check").json();

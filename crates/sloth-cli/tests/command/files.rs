@@ -81,7 +81,7 @@ fn private_data_stays_private() {
     let mode = |name| fs::metadata(dir.path(name)).unwrap().permissions().mode() & 0o777;
     fs::set_permissions(dir.path("in"), Permissions::from_mode(0o600)).unwrap();
     dir.write("plot.sloth-partial", b"left by a killed run, and readable by all");
-    dir.shell("umask 022; $SLOTH encode in plot && $SLOTH decode plot out").ok();
+    dir.shell("umask 022; $SLOTH encode in plot -f && $SLOTH decode plot out").ok();
     assert_eq!([mode("plot"), mode("out")], [0o600; 2]);
     dir.shell("umask 022; echo | $SLOTH encode - plot -f && echo | $SLOTH encode - new").ok();
     assert_eq!([mode("plot"), mode("new")], [0o600, 0o644]);
@@ -111,4 +111,68 @@ fn an_input_that_changes_during_the_run_is_refused() {
     let line = "($SLOTH encode in -; echo $? > status) | (head -c 1; echo more >> in; cat) > plot";
     assert!(dir.shell(line).stderr().contains("changed while it was being read"));
     assert_eq!(dir.read("status"), b"2\n");
+}
+
+#[test]
+fn a_new_version_of_the_input_is_told_from_a_touch_by_its_bytes() {
+    let (dir, mut input) = Dir::with_input(4 * MIB);
+    let expected = dir.run("encode in - --iv KEY").bytes();
+    input[0] ^= 1;
+    dir.write("other", &input);
+    let meanwhile = |action: &str| {
+        let encode = "($SLOTH encode in - --iv KEY; echo $? > status)";
+        dir.shell(&format!("touch -r in other; {encode} | (head -c 1; {action}; cat) > plot"));
+        dir.read("status")
+    };
+    assert_eq!(meanwhile("touch -d 2001-01-01 in"), b"0\n");
+    assert!(dir.read("plot") == expected);
+    assert_eq!(meanwhile("dd if=other of=in conv=notrunc; touch -r other in"), b"2\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_stated_size_is_only_a_hint() {
+    let (dir, file) = (Dir::new(), "/sys/devices/system/cpu/online");
+    assert_ne!(fs::metadata(file).unwrap().len(), fs::read(file).unwrap().len() as u64);
+    dir.run(&format!("encode {file} plot")).ok();
+    dir.run(&format!("verify plot {file}")).ok();
+    assert_eq!(dir.run("decode plot -").bytes(), fs::read(file).unwrap());
+}
+
+#[test]
+fn a_descriptor_is_written_through() {
+    let (dir, _) = Dir::with_input(PIECE);
+    let plot = dir.run("encode in - --iv KEY").bytes();
+    dir.shell("exec 3> gone 4< gone; rm gone; $SLOTH encode in /dev/fd/3 --iv KEY && cat <&4 > a")
+        .ok();
+    dir.shell("ln -s /dev/fd/3 link; $SLOTH encode in link --iv KEY 3> b").ok();
+    dir.write("c", &random(MIB));
+    dir.shell("$SLOTH encode in /dev/fd/3 --iv KEY 3>> c").fails(2, "--force");
+    dir.shell("$SLOTH encode in /dev/fd/3 --iv KEY --force 3>> c").ok();
+    assert!(["a", "b", "c"].iter().all(|name| dir.read(name) == plot));
+    assert_eq!(dir.names(), ["a", "b", "c", "in", "link"]);
+}
+
+#[test]
+fn a_plot_that_passes_the_size_limit_is_refused_at_the_start() {
+    let (dir, _) = Dir::with_input(MIB);
+    let run = dir.shell("ulimit -f 1024; $SLOTH encode in plot");
+    run.fails(1, "needs 1056768 bytes, and this process may write files of 524288");
+    assert_eq!(dir.names(), ["in"]);
+}
+
+#[test]
+fn a_limit_on_descriptors_is_named() {
+    let (dir, _) = Dir::with_input(MIB);
+    let mut refused = 0;
+    for limit in 5..24 {
+        let run = dir.shell(&format!("ulimit -n {limit}; exec $SLOTH encode in plot --force"));
+        if !run.0.status.success() {
+            run.fails(1, "Too many open files");
+            refused += 1;
+        }
+    }
+    assert!(refused > 0);
+    dir.run("verify plot in").ok();
+    assert_eq!(dir.names(), ["in", "plot"]);
 }

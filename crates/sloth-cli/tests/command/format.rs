@@ -4,7 +4,7 @@ use twox_hash::XxHash3_64;
 
 use crate::support::*;
 
-const VERSION_1: &[u8] = include_bytes!("../data/version-1.plot");
+const VERSION_1: &[u8] = include_bytes!("../../../sloth-plot/tests/data/version-1.plot");
 
 fn version_1_input() -> Vec<u8> {
     (0..10_000u32).map(|i| (i % 251) as u8).collect()

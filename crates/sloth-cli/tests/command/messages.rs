@@ -51,17 +51,28 @@ fn file_names_stay_text() {
     assert!(run.json()["error"].as_str().unwrap().contains(name));
 }
 
+#[cfg(unix)]
 #[test]
 fn a_closed_pipe_ends_quietly() {
     let (dir, _) = Dir::with_input(3 * MIB);
     dir.run("encode in plot").ok();
     for line in ["encode in -", "decode plot -", "info plot", "man", "completions bash"] {
-        let (_, writer) = std::io::pipe().unwrap();
-        let run = Run::feed(dir.command(line).stdout(writer).spawn().unwrap(), &[]);
-        // A child of another test may hold the read end for a moment, and take a short output.
-        let status = run.0.status.code().unwrap();
-        assert!(status == 141 || status == 0 && !line.ends_with('-'), "{line}: {status}");
-        assert_eq!(run.stderr(), "", "{line}");
+        // The shell makes the pipe, so that no child of another test can hold its reading end.
+        let closed = "rm -f fifo; mkfifo fifo; exec 3<> fifo 4> fifo 3<&-";
+        let run = dir.shell(&format!("{closed}; exec $SLOTH {line} >&4"));
+        assert_eq!((run.0.status.code(), &*run.stderr()), (Some(141), ""), "{line}");
+    }
+}
+
+#[test]
+fn without_a_terminal_verbose_gives_progress_as_lines() {
+    let (dir, _) = Dir::with_input(MIB);
+    for (line, start) in [
+        ("encode in plot", "encoding: 0 B of 1.05 MB (0%)"),
+        ("verify plot", "verifying: 1.05 MB of"),
+    ] {
+        let lines = dir.run(&format!("{line} --verbose")).ok().stderr();
+        assert!(lines.lines().any(|line| line.starts_with(start)), "{lines}");
     }
 }
 
@@ -75,8 +86,16 @@ fn completions_and_the_man_page_cover_the_options() {
         );
     }
     let page = dir.run("man").ok().stdout();
-    for part in [".TH sloth 1", r"\-\-resume", "sloth verify", "retry", "EXIT STATUS"] {
+    for part in [".TH sloth 1", r"\-\-resume", "sloth verify", "retry", r"sloth\-partial"] {
         assert!(page.contains(part), "{part}");
+    }
+    for heading in
+        ["DESCRIPTION", "RESUMING", "DAMAGE AND RESCUE", "EXIT STATUS", "ENVIRONMENT", "FILES"]
+    {
+        assert!(
+            page.lines().any(|line| line.replace('"', "") == format!(".SH {heading}")),
+            "{heading}"
+        );
     }
 }
 
@@ -87,7 +106,8 @@ fn without_opencl_devices_and_bench_show_the_cpu_and_say_why() {
     assert!(listing.starts_with("cpu ") && listing.contains("OPENCL_DISABLE"), "{listing}");
     assert_eq!(dir.run("devices --json").ok().json()["devices"], serde_json::json!([]));
 
-    let bench = dir.run("bench --seconds 0.01 --json").ok().json();
+    let bench = dir.run("bench --seconds 0.01 --layers 2 --json").ok().json();
+    assert_eq!(bench["layers"], 2);
     assert!(bench["no_gpu"].as_str().unwrap().contains("OPENCL_DISABLE"));
     for (row, work) in ["encode", "decode"].into_iter().enumerate() {
         assert_eq!(bench["results"][row]["work"], work);

@@ -69,8 +69,16 @@ fn bad_options_get_one_line_and_leave_nothing() {
         ("encode in missing/out", 1, "cannot write missing/out"),
         ("encode in .", 2, "is a folder"),
         ("encode in new/", 2, "is a folder"),
-        ("decode in out --pieces 5", 2, "A..B"),
+        ("decode in out --pieces 5-7", 2, "A..B"),
         ("decode in out --pieces 5..5", 2, "empty"),
+        ("verify in in in", 2, "--each"),
+        ("verify in --seed 1", 2, "--sample"),
+        ("verify in --shard 1/2", 2, "ORIGINAL"),
+        ("verify in in --extracted --pieces 1", 2, "--public-key"),
+        ("encode in out --recheck end", 2, "--resume"),
+        ("encode in out --across . --across ./", 2, "twice"),
+        ("encode in ../out --across .", 2, "in each folder"),
+        ("encode - out --across .", 2, "known size"),
         ("verify - -", 2, "only one input"),
     ];
     for (line, status, cause) in refusals {
@@ -95,4 +103,19 @@ fn options_that_contradict_the_header_are_refused() {
     dir.run("decode plot out --iv KEY").fails(2, "another key or IV");
     dir.run("decode plot out --layers 1").fails(2, "2 layers");
     dir.run("verify plot --first-index 0").fails(2, "first index 3");
+}
+
+#[test]
+fn help_shows_only_defaults_that_are_true_for_its_command() {
+    let dir = Dir::new();
+    let help = |command: &str| {
+        let text = dir.run(&format!("{command} --help")).ok().stdout();
+        text.split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    for default in ["itself [default: random]", "[default: 1]", "[default: 0]"] {
+        assert!(help("encode").contains(default), "{default}");
+        for command in ["decode", "verify", "extract", "repair", "rekey"] {
+            assert!(!help(command).contains(default), "{command}: {default}");
+        }
+    }
 }

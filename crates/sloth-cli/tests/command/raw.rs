@@ -62,6 +62,17 @@ fn scattered_indices_come_from_a_file_or_a_pipe() {
 }
 
 #[test]
+fn indices_as_text_are_read_as_numbers_or_refused_by_name() {
+    let (dir, input) = Dir::with_input(2 * PIECE);
+    // Sixteen bytes, like two binary indices.
+    dir.write("indices", b"1000001\n1000002\n");
+    let line = "encode in - --raw --public-key KEY --indices indices";
+    assert!(dir.run(line).bytes() == subspace_plot(&input, [1_000_001, 1_000_002]));
+    dir.write("indices", b"piece a\npiece b\n");
+    dir.run(line).fails(2, "indices is text, and \"piece\" in line 1");
+}
+
+#[test]
 fn shards_concatenate_to_the_whole_plot() {
     for (pieces, shards) in [(700, 3), (2, 5), (1, 1)] {
         let (dir, _) = Dir::with_input(pieces * PIECE);

@@ -1,4 +1,4 @@
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
@@ -42,9 +42,9 @@ fn signalled(child: Child, signal: Signal) -> Run {
     run
 }
 
-/// Runs `encode in plot` into a disk that fills after 5 MiB.
+/// Encodes `in` into a disk that fills after 5 MiB. A file would be refused at the start.
 fn fill_the_disk(dir: &Dir, options: &str) {
-    let line = format!("ulimit -f 10240; $SLOTH encode in plot {options}");
+    let line = format!("ulimit -f 10240; cat in | $SLOTH encode - plot {options}");
     dir.shell(&line).fails(1, "--resume continues after");
     assert!(!dir.path("plot").exists());
 }
@@ -71,10 +71,9 @@ fn a_killed_or_interrupted_run_resumes_to_the_same_bytes() {
 
 #[test]
 fn a_run_that_filled_the_disk_resumes_to_the_same_bytes() {
-    for options in ["--layers 2", "--raw --indices indices", "--raw --shard 2/2"] {
-        let length = if options.contains("shard") { 2 * LENGTH } else { LENGTH };
-        let (dir, _) = Dir::with_input(length);
-        dir.write("indices", &random(length / PIECE * 8));
+    for options in ["--layers 2", "--raw --indices indices"] {
+        let (dir, _) = Dir::with_input(LENGTH);
+        dir.write("indices", &random(LENGTH / PIECE * 8));
         fill_the_disk(&dir, &format!("--iv KEY {options}"));
         fill_the_disk(&dir, &format!("--iv KEY {options} --resume"));
         expect_resumed(
@@ -93,9 +92,9 @@ fn changed_parameters_are_refused_and_cost_nothing() {
         ("", "another key"),
         ("--public-key KEY", "another key"),
         ("--iv KEY --layers 2", "--layers 1"),
-        ("--iv KEY --first-index 1", "--first-index 0"),
-        ("--iv KEY --raw", "no --raw"),
-        ("--iv KEY --shard 1/2", "no --shard"),
+        ("--iv KEY --first-index 1", "first index was 0"),
+        ("--iv KEY --raw", "not raw"),
+        ("--iv KEY --shard 1/2", "no shard"),
     ];
     for (options, cause) in changes {
         dir.run(&format!("encode in plot --resume {options}")).fails(2, cause);
@@ -106,43 +105,120 @@ fn changed_parameters_are_refused_and_cost_nothing() {
 }
 
 #[test]
-fn a_changed_input_is_refused_even_if_its_time_is_put_back() {
+fn another_input_is_refused_and_a_copy_is_not() {
     let (dir, input) = Dir::with_input(LENGTH);
     fill_the_disk(&dir, "");
-    let modified = fs::metadata(dir.path("in")).unwrap().modified().unwrap();
-    let replace = |bytes: &[u8], modified| {
-        dir.write("new", bytes);
-        File::open(dir.path("new")).unwrap().set_modified(modified).unwrap();
-        fs::rename(dir.path("new"), dir.path("in")).unwrap();
-    };
-    let flipped = |at: usize| [&input[..at], &[!input[at]], &input[at + 1..]].concat();
-    replace(&flipped(LENGTH - 1), modified + Duration::from_secs(1));
-    dir.run("encode in plot --resume").fails(2, "input has changed");
-    replace(&input[1..], modified);
-    dir.run("encode in plot --resume").fails(2, "input has changed");
-    replace(&flipped(0), modified);
-    for _ in 0..2 {
-        dir.run("encode in plot --resume").fails(2, "have changed");
+    let before = dir.read("plot.sloth-partial");
+    for other in [&[&[!input[0]], &input[1..]].concat(), &input[1..], &input[..100]] {
+        dir.write("other", other);
+        dir.run("encode other plot --resume").fails(2, "does not match other");
+        dir.pipe("encode - plot --resume", other).fails(2, "does not match standard input");
     }
-    dir.pipe("encode - plot --resume", &flipped(0)).fails(2, "have changed");
-    dir.pipe("encode - plot --resume", &input[..100]).fails(2, "have changed");
-    replace(&input, modified);
-    expect_resumed(&dir, dir.run("encode in plot --resume --json"), "");
+    assert!(dir.read("plot.sloth-partial") == before);
+    dir.write("copy", &input);
+    expect_resumed(&dir, dir.run("encode copy plot --resume --json"), "");
 }
 
 #[test]
-fn a_torn_journal_slot_is_survived_and_a_cut_partial_file_is_not() {
-    let (dir, _) = Dir::with_input(LENGTH);
-    fill_the_disk(&dir, "");
-    let (partial, journal) = (dir.read("plot.sloth-partial"), dir.read("plot.sloth-resume"));
-    dir.write("plot.sloth-partial", &partial[..PIECE]);
-    dir.run("encode in plot --resume").fails(2, "damaged");
-    dir.write("plot.sloth-partial", &partial);
-    let mut torn = dir.read("plot.sloth-resume");
-    assert_eq!(torn.len(), journal.len());
-    torn[30] ^= 1;
-    dir.write("plot.sloth-resume", &torn);
-    expect_resumed(&dir, dir.run("encode in plot --resume --json"), "");
+fn damage_in_an_unfinished_plot_is_encoded_again() {
+    for (options, source) in [("", "in"), ("", "-"), ("--raw", "in"), ("--raw", "-")] {
+        let (dir, input) = Dir::with_input(LENGTH);
+        fill_the_disk(&dir, &format!("--iv KEY {options}"));
+        let mut partial = dir.read("plot.sloth-partial");
+        partial[3 * PIECE] ^= 1;
+        partial[GROUP..][..PIECE].fill(0);
+        partial.truncate(2 * GROUP + 5000);
+        dir.write("plot.sloth-partial", &partial);
+        let run =
+            dir.pipe(&format!("encode {source} plot --resume --json --iv KEY {options}"), &input);
+        assert!(run.stderr().contains("had to be encoded again"), "{}", run.stderr());
+        expect_resumed(&dir, run, options);
+    }
+}
+
+#[test]
+fn a_torn_empty_or_missing_record_costs_no_work() {
+    for source in ["in", "-"] {
+        for size in [Some(2 * PIECE), Some(0), None] {
+            let (dir, input) = Dir::with_input(LENGTH);
+            fill_the_disk(&dir, "");
+            let mut torn = dir.read("plot.sloth-resume");
+            torn[30] ^= 1;
+            match size {
+                Some(size) => dir.write("plot.sloth-resume", &torn[..size]),
+                None => fs::remove_file(dir.path("plot.sloth-resume")).unwrap(),
+            }
+            dir.run("encode in plot").fails(2, "partly written");
+            dir.run("encode in plot --resume --layers 2").fails(2, "--layers 1");
+            expect_resumed(
+                &dir,
+                dir.pipe(&format!("encode {source} plot --resume --json"), &input),
+                "",
+            );
+        }
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_resumed_is_kept() {
+    let (dir, _) = Dir::with_input(MIB);
+    dir.write("plot.sloth-partial", &random(5 * PIECE));
+    dir.run("encode in plot --resume").fails(2, "--force");
+    assert!(dir.read("plot.sloth-partial") == random(5 * PIECE));
+}
+
+#[test]
+fn a_finished_plot_is_accepted_only_if_it_is_this_jobs() {
+    for options in ["", "--iv KEY --shard 2/3", "--iv KEY --raw"] {
+        let (dir, mut input) = Dir::with_input(MIB);
+        let line = format!("encode in plot --resume {options}");
+        dir.run(&line).ok();
+        let plot = dir.read("plot");
+        assert!(dir.run(&line).ok().stderr().starts_with("finished already"));
+        dir.run(&format!("{line} --layers 2")).fails(2, "cannot resume");
+        dir.write("plot", &plot[..plot.len() - 1]);
+        dir.run(&line).fails(3, "cut short");
+        dir.write("plot", &plot);
+        input[MIB / 2] ^= 1;
+        dir.write("in", &input);
+        dir.run(&line).fails(2, "does not match in");
+        assert!(dir.read("plot") == plot);
+        dir.run(&format!("{line} --force")).ok();
+        dir.run(&format!("verify plot in {options}")).ok();
+        assert_eq!(dir.names(), ["in", "plot"]);
+    }
+}
+
+#[test]
+fn info_says_how_far_an_unfinished_plot_got() {
+    let (dir, input) = Dir::with_input(LENGTH);
+    signalled(stalled(&dir, "encode - plot", &input), Signal::TERM);
+    let done = |run: Run| run.json()["done_bytes"].as_u64().unwrap();
+    let recorded = done(dir.run("info plot --json").fails(1, "--resume"));
+    assert!(recorded > 0 && done(dir.run("info plot.sloth-partial --json").ok()) == recorded);
+    assert!(dir.run("info plot.sloth-resume").ok().stdout().contains("B is done"));
+    dir.run("encode in whole --iv KEY").ok();
+    dir.write("other.sloth-partial", &dir.read("whole")[..3 * GROUP]);
+    assert_eq!(done(dir.run("info other.sloth-partial --json").ok()), 3 * MIB as u64);
+}
+
+#[test]
+fn a_run_touches_only_its_own_files() {
+    let (dir, input) = Dir::with_input(LENGTH);
+    let first = stalled(&dir, "encode - plot --force", &input);
+    kill_process(Pid::from_child(&first), Signal::STOP).unwrap();
+    dir.shell("rm plot.sloth-*").ok();
+    let second = stalled(&dir, "encode - plot", &input);
+    kill_process(Pid::from_child(&first), Signal::CONT).unwrap();
+    Run::feed(first, &input[5 * MIB..]).fails(1, "deleted, replaced or cut");
+    assert_eq!(dir.names(), ["in", "plot.sloth-partial", "plot.sloth-resume"]);
+    Run::feed(second, &input[5 * MIB..]).ok();
+    dir.run("verify plot in").ok();
+
+    let third = stalled(&dir, "encode - plot --force", &input);
+    dir.write("plot.sloth-partial", b"");
+    Run::feed(third, &input[5 * MIB..]).fails(1, "deleted, replaced or cut");
+    dir.run("verify plot in").ok();
 }
 
 #[test]

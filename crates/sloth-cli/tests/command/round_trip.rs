@@ -45,7 +45,7 @@ fn a_block_beyond_the_prime_is_named_and_leaves_nothing() {
 }
 
 #[test]
-fn threads_back_ends_and_window_sizes_give_the_same_bytes() {
+fn threads_back_ends_and_buffer_sizes_give_the_same_bytes() {
     let (dir, _) = Dir::with_input(MIB + 70 * PIECE + 9);
     let encode = |options: &str| dir.run(&format!("encode in - --iv KEY --layers 2 {options}"));
     let expected = encode("").bytes();
@@ -76,7 +76,7 @@ fn ranges_decode_from_files_and_pipes() {
         ("..300", 0..300),
         ("520..", 520..523),
         ("7..523", 7..523),
-        ("523..", 523..523),
+        ("522", 522..523),
     ];
     for (text, pieces) in ranges {
         let at = |piece: usize| (piece * PIECE).min(input.len());
@@ -89,12 +89,27 @@ fn ranges_decode_from_files_and_pipes() {
         );
         dir.run(&format!("verify plot in --pieces {text}")).ok();
     }
-    for text in ["0..524", "524..", "600..601"] {
+    for text in ["0..524", "523..", "524..", "600..601", "1,9999"] {
         dir.run(&format!("decode plot none --pieces {text}")).fails(2, "holds pieces 0..523");
         dir.pipe(&format!("decode - none --pieces {text}"), &plot).fails(2, "holds pieces 0..523");
     }
     dir.run("decode plot none --pieces 18446744073709551615..").fails(2, "passes the end");
     assert_eq!(dir.names(), ["in", "out", "plot"]);
+}
+
+#[test]
+fn lists_of_pieces_are_decoded_in_their_order() {
+    let (dir, input, plot) = Dir::plotted();
+    let of = |pieces: &[usize]| -> Vec<u8> {
+        pieces.iter().flat_map(|&piece| input.chunks(PIECE).nth(piece).unwrap()).copied().collect()
+    };
+    assert!(
+        dir.run("decode plot - --pieces 778,5,255..257,5").bytes() == of(&[778, 5, 255, 256, 5])
+    );
+    assert!(dir.pipe("decode - - --pieces 5,7,300,778", &plot).bytes() == of(&[5, 7, 300, 778]));
+    dir.pipe("decode - - --pieces 7,5", &plot).fails(2, "does not rise");
+    let checked = dir.pipe("verify - in --pieces 700,5,5 --json", &plot).ok().json();
+    assert_eq!(checked["bytes"], 2 * PIECE);
 }
 
 #[test]

@@ -23,6 +23,16 @@ pub(crate) fn random(length: usize) -> Vec<u8> {
     bytes
 }
 
+/// Where `piece` starts in a plot with headers.
+pub(crate) fn offset(piece: usize) -> usize {
+    (piece + piece / 256 + 1) * PIECE
+}
+
+/// An entry of the JSON list of damage.
+pub(crate) fn range(kind: &str, start: usize, end: usize) -> Value {
+    serde_json::json!({ "kind": kind, "start": start, "end": end })
+}
+
 /// A working folder, with a cache folder of its own.
 pub(crate) struct Dir {
     work: TempDir,
@@ -39,6 +49,14 @@ impl Dir {
         let (dir, input) = (Self::new(), random(length));
         dir.write("in", &input);
         (dir, input)
+    }
+
+    /// Three full groups and ten and a bit pieces, in `in` and `plot`.
+    pub(crate) fn plotted() -> (Self, Vec<u8>, Vec<u8>) {
+        let (dir, input) = Self::with_input(3 * MIB + 10 * PIECE + 1);
+        dir.run("encode in plot --iv KEY").ok();
+        let plot = dir.read("plot");
+        (dir, input, plot)
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

@@ -112,5 +112,11 @@ pub(crate) fn read(path: &Path) -> io::Result<Option<Record>> {
         let is_sound = checksum(body) == u64::from_le_bytes(*seal);
         serde_json::from_slice::<Record>(body).ok().filter(|_| is_sound)
     });
-    Ok(records.max_by_key(|record| record.pieces))
+    let records: Vec<_> = records.collect();
+    // Beside a torn slot, a count of nothing does not show that there is no work.
+    let is_whole = records.len() == 2;
+    Ok(records
+        .into_iter()
+        .max_by_key(|record| record.pieces)
+        .filter(|record| is_whole || record.pieces > 0))
 }

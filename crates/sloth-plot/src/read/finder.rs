@@ -235,21 +235,31 @@ impl<'a> Finder<'a> {
     /// Tries what is left of the header. Leaves the group's pages at their expected place.
     fn settle_from_remains(&mut self, group: &mut Group) -> Result<bool> {
         let number = group.number.min(MAX_GROUPS);
-        let (offset, next) = (self.locator.expected(number), self.locator.after(number));
-        if next.is_some_and(|next| next.offset <= offset) {
-            group.pages.offset = offset;
-            return Ok(false);
+        let (mut offset, next) = (self.locator.expected(number), self.locator.after(number));
+        if let Some(next) = next.filter(|next| next.offset <= offset) {
+            // Groups are missing, and only the last of them can have left something behind.
+            if next.header.number > number + 1 {
+                return Ok(false);
+            }
+            offset = next.predicts(number);
         }
         let head = Pages::whole(self.source, offset)?;
         let tail = next.map(|next| next.predicts(number)).filter(|&tail| tail != offset);
         let tail = tail.map(|offset| Pages::whole(self.source, offset)).transpose()?;
         let places: Vec<_> = [&head].into_iter().chain(&tail).collect();
         let previous = self.link_to(number).map(|link| link.checksum);
+        let neighbour = next.filter(|next| next.header.number == number + 1);
+        let end = if next.is_some() {
+            neighbour.map(|next| next.offset)
+        } else {
+            Some(self.source.seen().into())
+        };
         let expected = Expected {
             parameters: *self.plot.scheme().parameters(),
             number,
             previous: if number == 0 { Some(0) } else { previous },
-            checksum: next.filter(|at| at.header.number == number + 1).map(|at| at.header.previous),
+            checksum: neighbour.map(|next| next.header.previous),
+            end,
         };
         let is_followed = next.is_some();
         group.finding.header_is_damaged = true;
@@ -403,11 +413,15 @@ impl<'a> Finder<'a> {
     fn settle_lost(&mut self, group: &mut Group) {
         let number = group.number.min(MAX_GROUPS);
         let next = self.locator.after(number);
-        if let Some(next) = next.filter(|next| next.offset <= group.pages.offset) {
+        if let Some(next) = next.filter(|next| next.offset <= self.locator.expected(number)) {
             // While the file reaches the groups' own places, each is looked for there.
             let is_in_reach =
                 self.source.size().is_some_and(|size| header_offset(number + 1) < size);
-            let end = first_piece(if is_in_reach { number + 1 } else { next.header.number });
+            let end = first_piece(if is_in_reach {
+                number + 1
+            } else {
+                (next.header.number - 1).max(number + 1)
+            });
             group.finding.header_is_damaged = true;
             return group.finding.mark(group.wanted.start..end, Fault::Missing);
         }

@@ -181,13 +181,14 @@ fn find_parameters(source: &Source, search_all: bool) -> Result<Option<Parameter
     let first = Pages::whole(source, 0)?;
     let restored = first.header_page().and_then(|page| {
         let parameters = Header::unchecked(page).parameters;
-        let expected = Expected { parameters, number: 0, previous: Some(0), checksum: None };
+        let expected =
+            Expected { parameters, number: 0, previous: Some(0), checksum: None, end: None };
         restore::restore(&expected, &[&first])
     });
     if let Some(header) = restored {
         return Ok(Some(header.parameters));
     }
-    let bounds = 0..source.size().map_or(2 * STRIDE, Offset::from);
+    let bounds = 0..source.size().map_or(4 * STRIDE, Offset::from);
     if let Some(found) = search::header_near(source, 0, bounds, None)? {
         return Ok(Some(found.header.parameters));
     }

@@ -2,8 +2,10 @@
 
 use sloth_cpu::PIECE_SIZE;
 
-use super::pages::Pages;
-use crate::format::{GROUP_BYTES, GROUP_PIECES, Header, Parameters, header_checksum};
+use super::pages::{Offset, Pages};
+use crate::format::{
+    GROUP_BYTES, GROUP_PIECES, Header, Parameters, has_ruined_end, header_checksum,
+};
 
 /// What the rest of the plot says about one group's header.
 pub(super) struct Expected {
@@ -13,6 +15,8 @@ pub(super) struct Expected {
     pub(super) previous: Option<u64>,
     /// Its own checksum, as the next header repeats it.
     pub(super) checksum: Option<u64>,
+    /// Where the next header starts, or the file ends, if that is known.
+    pub(super) end: Option<Offset>,
 }
 
 /// Rebuilds a header from what is left of its page and from its pieces, which lie in one of
@@ -85,5 +89,10 @@ pub(super) fn identify(expected: &Expected, place: &Pages) -> Option<Header> {
         Some(previous) => stated.previous == previous,
         None => names_itself,
     };
-    (is_linked_back || expected.checksum == Some(header_checksum(page))).then_some(stated)
+    // Lost bytes can also join the start of this header to the rest of another, with its pieces.
+    // That page would look unharmed, and the group would not end where it should.
+    let size = PIECE_SIZE + stated.length.min(GROUP_BYTES).next_multiple_of(PIECE_SIZE);
+    let is_one_header = has_ruined_end(page) || expected.end == Some(place.offset + size as Offset);
+    (is_linked_back && is_one_header || expected.checksum == Some(header_checksum(page)))
+        .then_some(stated)
 }

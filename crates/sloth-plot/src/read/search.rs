@@ -74,10 +74,13 @@ pub(super) fn header_near(
     bounds: Range<Offset>,
     parameters: Option<Parameters>,
 ) -> Result<Option<Anchor>> {
+    if bounds.is_empty() {
+        return Ok(None);
+    }
     // The last header lies within a window of the end.
     let last_start = (bounds.end - STRIDE).max(bounds.start);
     let (mut tried, mut distance) = (BTreeSet::new(), 0);
-    while !bounds.is_empty() && !(tried.contains(&bounds.start) && tried.contains(&last_start)) {
+    while !tried.contains(&bounds.start) || !tried.contains(&last_start) {
         for start in [centre + distance, centre - distance] {
             let start = start.clamp(bounds.start, last_start);
             if tried.insert(start) {

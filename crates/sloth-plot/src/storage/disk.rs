@@ -143,7 +143,7 @@ impl DiskFile {
     /// Writes `parts` end to end from `offset`.
     pub(crate) fn write_at(&self, offset: u64, parts: &[&[u8]]) -> io::Result<()> {
         #[cfg(test)]
-        probe::report(&self.path, || Operation::Write)?;
+        probe::report(&self.path, || Operation::Write(offset..offset + total_size(parts) as u64))?;
         let aligned =
             offset.is_multiple_of(ALIGNMENT as u64) && parts.iter().all(|part| is_aligned(part));
         let direct = aligned.then(|| self.directly(|direct| write_direct(direct, offset, parts)));

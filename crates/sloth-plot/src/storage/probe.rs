@@ -10,7 +10,7 @@ use std::sync::{Arc, RwLock};
 pub(crate) enum Operation {
     Create,
     Read(Range<u64>),
-    Write,
+    Write(Range<u64>),
     /// Reported once the write has returned.
     Wrote(u64, Vec<u8>),
     SetLength(u64),

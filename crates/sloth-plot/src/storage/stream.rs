@@ -67,7 +67,8 @@ impl Stream {
         let (old, new) = buffer.split_at_mut(gone);
         old.fill(0);
         let start = offset.saturating_sub(self.position) as usize;
-        if let Some(lacking) = (start + new.len()).checked_sub(self.ahead.len()) {
+        let lacking = start.saturating_add(new.len()).saturating_sub(self.ahead.len());
+        if lacking > 0 && !self.ended {
             let mut more = vec![0; lacking];
             let count = self.fill(&mut more, None)?;
             self.ahead.extend(&more[..count]);

@@ -18,7 +18,7 @@ use crate::threads::{OnDrop, Task, lock, run_together};
 /// 16 MiB. The encoder may lend less.
 const MOST_PIECES: u64 = 4096;
 /// While one buffer waits for its last parts to be read, the next is begun.
-const FILE_FEEDERS: usize = 3;
+const FILE_FEEDERS: usize = 2;
 /// How long a piece from a pipe waits for others. A pipe fills any buffer in this time from about
 /// 300 MB/s, and a slower one gains nothing from large buffers.
 const GATHER: Duration = Duration::from_millis(50);
