@@ -69,13 +69,7 @@ pub(crate) fn rekey(args: &args::Rekey, console: Console) -> Result<()> {
 impl<'a> Run<'a> {
     fn start(options: &'a args::Run, hardware: &'a Hardware, console: Console) -> Result<Self> {
         let started = Instant::now();
-        Ok(Self {
-            options,
-            hardware,
-            engine: Engine::new(hardware, &hardware.devices)?,
-            console,
-            started,
-        })
+        Ok(Self { options, hardware, engine: Engine::start(hardware, console)?, console, started })
     }
 
     fn writer<'w>(

@@ -32,6 +32,19 @@ impl Engine {
         Ok(Self(ManuallyDrop::new(encoder.map_err(failure)?)))
     }
 
+    /// For a command that encodes on what `--devices` says. A driver that is left out is named
+    /// now, and not after hours on the CPU.
+    pub(crate) fn start(hardware: &Hardware, console: Console) -> Result<Self> {
+        let devices = &hardware.devices;
+        if devices.uses_opencl()
+            && !devices.names_devices()
+            && !cl_core::switch_is_set("OPENCL_DISABLE")
+        {
+            cl_cli::warn_of_crashed_drivers(console);
+        }
+        Self::new(hardware, devices)
+    }
+
     pub(crate) fn wait_for_devices(&self) {
         self.0.wait_for_devices();
     }
@@ -54,9 +67,6 @@ impl Engine {
                 console
                     .warn(format_args!("{name} had {pieces} done again; the last cause: {fault}"));
             }
-        }
-        for ban in &report.bans {
-            console.warn(format_args!("{ban}; `sloth cache retry` tries it again"));
         }
         if let Some(why) = &report.no_gpu {
             console.detail(format_args!("no GPU was used: {why}"));

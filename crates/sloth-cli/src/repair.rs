@@ -32,8 +32,7 @@ pub(crate) fn run(args: &args::Repair, console: Console) -> Result<()> {
     }
     console.detail(results::describe(plot.scheme().parameters()));
 
-    let (engine, meter) =
-        (Engine::new(&args.hardware, &args.hardware.devices)?, Meter::new(console, None));
+    let (engine, meter) = (Engine::start(&args.hardware, console)?, Meter::new(console, None));
     let repair = Repair {
         cpu: args.hardware.cpu(),
         trust_original: args.force,

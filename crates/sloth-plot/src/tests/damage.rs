@@ -107,6 +107,14 @@ impl Edit {
 }
 
 impl Damaged {
+    fn by(edits: &[Edit], sound: &[u8]) -> Self {
+        let mut damaged = Self { bytes: sound.into(), ..Self::default() };
+        for edit in edits {
+            edit.apply(&mut damaged);
+        }
+        damaged
+    }
+
     /// Puts the plot in `folder`. Its unreadable sectors fail until they are written.
     fn store(&self, folder: &Folder) -> probe::Watch {
         fs::write(folder.path("plot"), &self.bytes).unwrap();
@@ -194,8 +202,7 @@ proptest! {
         edits in proptest::collection::vec(edit(), 0..5),
     ) {
         let ((sound, input), folder) = (sample.get(&SAMPLES), Folder::new());
-        let mut damaged = Damaged { bytes: sound.clone(), ..Damaged::default() };
-        edits.iter().for_each(|edit| drop(edit.apply(&mut damaged)));
+        let damaged = Damaged::by(&edits, sound);
         let _watch = damaged.store(&folder);
         let (_, is_sound) = rescue(damaged.source(&folder, true), input);
         prop_assert_eq!(is_sound, damaged.bytes == *sound);
@@ -236,8 +243,7 @@ proptest! {
         as_stream: bool,
     ) {
         let ((sound, input), folder) = (sample.get(&SAMPLES), Folder::new());
-        let mut damaged = Damaged { bytes: sound.clone(), ..Damaged::default() };
-        edits.iter().for_each(|edit| drop(edit.apply(&mut damaged)));
+        let damaged = Damaged::by(&edits, sound);
         let _watch = damaged.store(&folder);
         let decoded = decode(|| damaged.source(&folder, as_stream), &pieces);
         let Range { start, end } = pieces.clone().unwrap_or(0..u64::MAX);

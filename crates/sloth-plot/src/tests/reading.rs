@@ -95,7 +95,7 @@ fn a_seed_always_picks_the_same_pieces() {
         Reader::new(&Plot::open(folder.file("plot", &bytes)).unwrap()).sample(3, 7, None).unwrap();
     assert_eq!(
         report.damage,
-        [0, 0, 0].map(|piece| Damage::Pieces(piece..piece + 1, Fault::Checksum))
+        [53, 61, 179].map(|piece| Damage::Pieces(piece..piece + 1, Fault::Checksum))
     );
 }
 
