@@ -191,8 +191,31 @@ impl Disguise {
 
     /// The PCI address `0000:BUS:00.0`.
     pub fn pci(self, bus: u8) -> Self {
-        let address = [0, bus.into(), 0, 0].map(u32::to_ne_bytes);
+        self.pci_in_domain(0, bus)
+    }
+
+    /// The PCI address `DOMAIN:BUS:00.0`.
+    pub fn pci_in_domain(self, domain: u32, bus: u8) -> Self {
+        let address = [domain, bus.into(), 0, 0].map(u32::to_ne_bytes);
         self.extension("cl_khr_pci_bus_info").answer(0x410f, address.as_flattened())
+    }
+
+    /// AMD's form of a PCI address, which has no domain.
+    pub fn amd_topology(self, bus: u8, device: u8, function: u8) -> Self {
+        let topology =
+            [1_u32.to_ne_bytes().as_slice(), &[0; 17], &[bus, device, function]].concat();
+        self.extension("cl_amd_device_attribute_query").answer(0x4037, topology)
+    }
+
+    /// The free memory that AMD's driver reports. It is not enforced, as on ROCm.
+    pub fn amd_free_memory(self, kib: usize) -> Self {
+        let sizes = [kib; 2].map(usize::to_ne_bytes);
+        self.extension("cl_amd_device_attribute_query").answer(0x4039, sizes.as_flattened())
+    }
+
+    /// The four profiling times of every command.
+    pub fn profile(self, times: [u64; 4]) -> Self {
+        Self { profile: Some(times), ..self }
     }
 
     /// Whether it shares the host's memory.

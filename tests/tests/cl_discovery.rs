@@ -22,6 +22,8 @@ fn main() -> ExitCode {
         Setup::pocl_twins().plan(plan)
     };
     let two_vendors = || Setup::pocl_and_oclgrind().warm();
+    // Device 0 is alone on platform 0, and devices 1 to 3 are on platform 1.
+    let beside_three = || two_vendors().env("POCL_DEVICES", "basic basic basic");
     let small = Setup::pocl().env("POCL_MEMORY_LIMIT", "1").env("POCL_MAX_WORK_GROUP_SIZE", "32");
     let old_amd = Disguise::device(1).opencl_version("OpenCL 1.0");
     let isolated = tests![isolated:
@@ -41,6 +43,9 @@ fn main() -> ExitCode {
             .plan(unusable()),
         the_vendors_driver_is_preferred: two_vendors().plan(mesa_and_amd()),
         mesa_is_the_fallback: two_vendors().plan(mesa_and_amd().disguise(old_amd)),
+        cards_that_differ_only_in_their_domain_stay_apart: beside_three().plan(mesa_and_rocm()),
+        direct3d_adds_only_cards_that_have_no_driver: beside_three().plan(nvidia_and_direct3d()),
+        direct3d_pairs_off_by_name: beside_three().plan(intel_and_direct3d()),
     ];
     let identities = [
         ("twins_stay_two", Setup::pocl_twins(), 2),
@@ -146,6 +151,8 @@ fn two_vendors_are_listed_and_work() {
 }
 
 fn assert_only_pocl_is_left(action: Action, reason: &str) {
+    // Loaded beforehand, so that the timeout covers only the fault.
+    opencl3::device::get_all_devices(opencl3::device::CL_DEVICE_TYPE_ALL).unwrap();
     faults::arm([Fault::nth(1, action).function("clGetDeviceIDs")]);
     let inventory = Discovery::default().timeout(Duration::from_secs(5)).run().unwrap();
     let ([device], [skipped]) = (inventory.devices(), inventory.skipped()) else {
@@ -185,12 +192,8 @@ fn nvidia(disguise: Disguise) -> Disguise {
 }
 
 fn amd(disguise: Disguise) -> Disguise {
-    let topology = [1_u32.to_ne_bytes().as_slice(), &[0; 17], &[0xc1, 2, 1]].concat();
     let named = disguise.gpu().vendor("Advanced Micro Devices, Inc.").name("gfx1100");
-    named
-        .extension("cl_amd_device_attribute_query")
-        .answer(0x4037, topology)
-        .answer(0x4038, "Radeon\0")
+    named.amd_topology(0xc1, 2, 1).answer(0x4038, "Radeon\0")
 }
 
 fn facts_are_read() {
@@ -256,4 +259,66 @@ fn the_vendors_driver_is_preferred() {
 fn mesa_is_the_fallback() {
     let [device] = &Selection::default().resolve().unwrap()[..] else { panic!("expected one") };
     assert_eq!(device.platform.name, "rusticl");
+}
+
+/// Three cards at `000N:02:00.0`, of which Mesa lists one too.
+fn mesa_and_rocm() -> Plan {
+    let plan = Plan::default()
+        .platform(0, "rusticl", "Mesa/X.org")
+        .platform(1, "AMD Accelerated Parallel Processing", "Advanced Micro Devices, Inc.")
+        .disguise(Disguise::all().gpu().vendor("AMD"))
+        .disguise(Disguise::device(0).pci_in_domain(1, 2));
+    (1..=3).fold(plan, |plan, card| plan.disguise(Disguise::device(card).amd_topology(2, 0, 0)))
+}
+
+fn cards_that_differ_only_in_their_domain_stay_apart() {
+    assert_cards(3);
+    let cards = Selection::default().resolve().unwrap();
+    assert!(cards.iter().all(|card| card.has_vendor_driver() && card.pci.is_none()));
+}
+
+fn direct3d_adapter(index: usize, name: &str, vendor_id: u32) -> Disguise {
+    Disguise::device(index)
+        .gpu()
+        .name(name)
+        .vendor("Microsoft")
+        .answer(0x1001, vendor_id.to_ne_bytes())
+}
+
+fn chosen_by_default() -> Vec<String> {
+    let cards = Selection::default().resolve().unwrap();
+    cards.iter().map(|card| format!("{} on {}", card.name, card.platform.name)).collect()
+}
+
+fn nvidia_and_direct3d() -> Plan {
+    (Plan::default().platform(0, "CUDA", "NVIDIA Corporation").platform(
+        1,
+        "OpenCLOn12",
+        "Microsoft",
+    ))
+    .disguise(nvidia(Disguise::device(0)))
+    .disguise(direct3d_adapter(1, "Adreno", 0x5143))
+    .disguise(direct3d_adapter(2, "NVIDIA GeForce RTX 4090", 0x10de))
+    .disguise(direct3d_adapter(3, "Microsoft Basic Render Driver", 0x1414))
+}
+
+fn direct3d_adds_only_cards_that_have_no_driver() {
+    assert_eq!(chosen_by_default(), ["GeForce RTX 4090 on CUDA", "Adreno on OpenCLOn12"]);
+    assert_cards(3);
+}
+
+fn intel_and_direct3d() -> Plan {
+    (Plan::default().platform(0, "Graphics", "Intel(R) Corporation").platform(
+        1,
+        "OpenCLOn12",
+        "Microsoft",
+    ))
+    .disguise(Disguise::device(0).gpu().vendor("Intel(R) Corporation").name("Arc A770"))
+    .disguise(direct3d_adapter(1, "HD 4600", 0x8086))
+    .disguise(direct3d_adapter(2, "Arc A770", 0x8086))
+    .disguise(direct3d_adapter(3, "Microsoft Basic Render Driver", 0x1414))
+}
+
+fn direct3d_pairs_off_by_name() {
+    assert_eq!(chosen_by_default(), ["Arc A770 on Graphics", "HD 4600 on OpenCLOn12"]);
 }

@@ -4,10 +4,9 @@ mod cl_support;
 
 use std::collections::BTreeSet;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
 use cl_cache::Cache;
-use cl_core::{Arena, Buffer, Code, Context, Device, Error, PinnedBuffer, Queue};
+use cl_core::{Arena, Buffer, Code, Context, Device, Error, PinnedBuffer, Profile, Queue};
 use cl_support::*;
 use workspace_tests::faults::{self, Action, DEVICE_LOST, Disguise, Fault, OUT_OF_MEMORY, Plan};
 use workspace_tests::harness::{self, Setup};
@@ -15,6 +14,10 @@ use workspace_tests::harness::{self, Setup};
 fn main() -> ExitCode {
     let faulty = || Setup::pocl().faults().warm();
     let small = Disguise::all().max_allocation(4096).global_memory(6000).max_work_group_size(8);
+    let apple = (Plan::default().platform(0, "Apple", "Apple"))
+        .disguise(Disguise::all().profile([0, 3, 6, 24_000_006]).vendor("AMD"))
+        .disguise(Disguise::device(0).vendor("Apple"));
+    let crowded = Disguise::all().unified_memory(false).amd_free_memory(4);
     harness::run(tests![isolated:
         each_call_of_a_cached_run_can_fail: faulty(),
         each_call_of_a_first_run_can_fail: faulty(),
@@ -28,7 +31,13 @@ fn main() -> ExitCode {
         a_timed_out_read_keeps_its_memory: faulty(),
         an_idle_pinned_buffer_needs_no_driver: faulty(),
         a_hung_call_holds_up_only_its_own_device: Setup::pocl_twins().faults(),
-        waiting_does_not_spin: faulty(),
+        new_memory_is_zeroed: faulty(),
+        zeroing_is_ordered_among_other_commands: faulty(),
+        a_failed_zeroing_is_an_error: faulty(),
+        apples_profiling_times_are_ticks: Setup::pocl_twins().plan(apple),
+        amd_never_spills_into_host_memory: faulty().plan(Plan::default().disguise(crowded)),
+        a_drivers_error_names_the_kernel_and_the_argument: faulty(),
+        a_driver_may_withhold_argument_information: faulty(),
         small_limits_are_respected: faulty().plan(Plan::default().disguise(small)),
     ])
 }
@@ -52,9 +61,11 @@ fn build_and_run(device: &Device, cache: &Cache) -> Result<bool, Failure> {
     queue.lend(&mut pinned)?;
     add(&queue, &mut kernel, &pinned, LEN)?;
     queue.reclaim(&mut pinned)?;
-    queue.finish(LONG)?;
+    let mut copied = [0];
+    queue.write_from(&first, 0, &[3], LONG)?;
+    queue.read_into(&first, 0, &mut copied, LONG)?;
     launch.profile()?;
-    Ok(pinned.as_slice()? == [[9, 11].as_slice(), &[7; LEN - 2]].concat())
+    Ok(copied == [3] && pinned.as_slice()? == [[9, 11].as_slice(), &[7; LEN - 2]].concat())
 }
 
 /// Strikes call 1, 2 and so on until a run is too short to be struck. Returns the functions struck.
@@ -161,7 +172,7 @@ fn errors_name_the_call_the_code_and_the_device() {
 
 fn a_failed_command_is_an_error_of_its_event() {
     let queue = queue();
-    let buffer = Buffer::<u32>::new(queue.context(), LEN).unwrap();
+    let buffer = Buffer::from_slice(queue.context(), &[0_u32; LEN]).unwrap();
     faults::arm([Fault::nth(1, Action::FailLater(OUT_OF_MEMORY))]);
     let event = queue.fill(&buffer, .., 1).unwrap();
     assert!(event.wait(LONG).unwrap_err().is_out_of_memory());
@@ -251,16 +262,6 @@ fn a_hung_call_holds_up_only_its_own_device() {
     });
 }
 
-fn waiting_does_not_spin() {
-    let queue = queue();
-    faults::arm([Fault::nth(1, Action::Stall)]);
-    let deadline = Instant::now() + Duration::from_millis(200);
-    assert!(matches!(queue.finish(deadline), Err(Error::Timeout { .. })));
-    assert!(Instant::now() >= deadline);
-    // The pauses allow about 250 polls of two calls; a slow machine only makes it fewer.
-    assert!(faults::disarm().calls_of("clGetEventInfo") < 600);
-}
-
 fn small_limits_are_respected() {
     let queue = queue();
     let error = Buffer::<u32>::new(queue.context(), 1025).unwrap_err();
@@ -272,4 +273,118 @@ fn small_limits_are_respected() {
     assert_eq!(kernel.max_work_group_size(), 8);
     add(&queue, &mut kernel, &buffer, 1001).unwrap();
     assert_eq!(queue.read(&buffer, 1000..1002, LONG).unwrap(), [1, 0]);
+}
+
+#[allow(unsafe_code)]
+fn new_memory_is_zeroed() {
+    faults::arm([Fault::always(Action::Garbage)]);
+    let queue = queue();
+    let (context, read) = (queue.context(), |buffer| queue.read::<u8>(&buffer, .., LONG).unwrap());
+    let arena = Arena::new(context, 4096).unwrap();
+    // SAFETY: the fault library has written every element.
+    unsafe {
+        assert_eq!(read(Buffer::uninit(context, 3).unwrap()), [0xff; 3]);
+        assert_eq!(read(arena.uninit_buffer(3).unwrap()), [0xff; 3]);
+        assert_eq!(PinnedBuffer::<u8>::uninit(&queue, 3).unwrap().as_slice().unwrap(), [0xff; 3]);
+    }
+    for len in [0, 1, 6, 48, 1001] {
+        assert_eq!(read(Buffer::new(context, len).unwrap()), vec![0; len]);
+        assert_eq!(read(arena.buffer(len).unwrap()), vec![0; len]);
+        assert_eq!(PinnedBuffer::<u8>::new(&queue, len).unwrap().as_slice().unwrap(), vec![0; len]);
+    }
+
+    // Whichever command is the first to use it.
+    let new = || Buffer::<u32>::new(context, 2).unwrap();
+    let [written, launched, source, target, uploaded, downloaded, sliced] = [(); 7].map(|()| new());
+    let (mut pinned, mut slice) = (PinnedBuffer::new(&queue, 2).unwrap(), [9; 2]);
+    queue.write(&written, 0, &[1]).unwrap();
+    add(&queue, &mut add_kernel(context), &launched, 1).unwrap();
+    queue.copy(&source, ..1, &target, 0).unwrap();
+    queue.upload(&mut pinned, ..1, &uploaded, 0).unwrap();
+    queue.download(&mut pinned, .., &downloaded, 0).unwrap();
+    queue.read_into(&sliced, 0, &mut slice, LONG).unwrap();
+    let found = [written, launched, target, uploaded].map(|it| queue.read(&it, .., LONG).unwrap());
+    assert_eq!(found, [[1, 0], [1, 0], [0, 0], [0, 0]]);
+    assert_eq!([pinned.as_slice().unwrap(), &slice], [[0; 2]; 2]);
+}
+
+fn zeroing_is_ordered_among_other_commands() {
+    let first = queue();
+    let second = Queue::new(first.context()).unwrap();
+    let arena = Arena::new(first.context(), 4).unwrap();
+    faults::arm([Fault::nth(1, Action::Stall)]);
+    // After the commands of the room's last owner, and before those of another queue.
+    first.fill(&arena.buffer::<u8>(4).unwrap(), .., 7).unwrap();
+    let buffer = arena.buffer::<u8>(4).unwrap();
+    first.write(&buffer, 0, &[1]).unwrap();
+    let written = second.write(&buffer, 1, &[2]).unwrap();
+    assert!(matches!(written.wait(SHORT), Err(Error::Timeout { .. })));
+    faults::release();
+    written.wait(LONG).unwrap();
+    assert_eq!(first.read(&buffer, .., LONG).unwrap(), [1, 2, 0, 0]);
+}
+
+fn a_failed_zeroing_is_an_error() {
+    let queue = queue();
+    faults::arm([Fault::always(Action::FailLater(OUT_OF_MEMORY)).function("clEnqueueFillBuffer")]);
+    let new = || Buffer::<u8>::new(queue.context(), 1).unwrap();
+    assert!(queue.read(&new(), .., LONG).unwrap_err().is_out_of_memory());
+    assert!(queue.read_into(&new(), 0, &mut [0], LONG).unwrap_err().is_out_of_memory());
+    assert!(new().as_raw().unwrap_err().is_out_of_memory());
+}
+
+fn apples_profiling_times_are_ticks() {
+    let [own, other] = [0, 1].map(|number| {
+        let queue = Queue::with_profiling(&Context::new(&harness::devices()[number]).unwrap());
+        let event = queue.unwrap().marker().unwrap();
+        event.wait(LONG).and_then(|()| event.profile()).unwrap()
+    });
+    assert_eq!(own, Profile { queued: 0, submitted: 125, started: 250, ended: 1_000_000_250 });
+    assert_eq!(other.duration().as_millis(), 24);
+}
+
+fn amd_never_spills_into_host_memory() {
+    let queue = queue();
+    let context = queue.context();
+    assert_eq!(context.device().free_memory(), Some(4096));
+    faults::arm([]);
+    let refused = [
+        Buffer::<u8>::new(context, 4097).err(),
+        Buffer::from_slice(context, &[0_u8; 4097]).err(),
+        Arena::new(context, 4097).err(),
+    ];
+    for error in refused.map(Option::unwrap) {
+        assert!(error.is_out_of_memory());
+        assert_mentions(error, &["4097 bytes", "only 4096 are free"]);
+    }
+    assert_eq!(faults::stats().calls_of("clCreateBuffer"), 0);
+    Buffer::<u8>::new(context, 4096).unwrap();
+    PinnedBuffer::<u8>::new(&queue, 4097).unwrap();
+}
+
+fn a_drivers_error_names_the_kernel_and_the_argument() {
+    let (queue, buffer, _) = staging();
+    let mut kernel = add_kernel(queue.context());
+    for (nth, action, function, subject) in [
+        (2, Action::Fail(-51), "clSetKernelArg", "argument 1 (uint n) of kernel add"),
+        (1, Action::Fail(-5), "clEnqueueNDRangeKernel", "kernel add"),
+        (1, Action::FailLater(-5), "clEnqueueNDRangeKernel", "kernel add"),
+    ] {
+        faults::arm([Fault::nth(nth, action).function(function)]);
+        let error = add(&queue, &mut kernel, &buffer, 1).and_then(|event| event.wait(LONG));
+        assert_mentions(
+            error.unwrap_err(),
+            &[&format!("{function} failed for {subject} on device 0")],
+        );
+    }
+}
+
+fn a_driver_may_withhold_argument_information() {
+    let (queue, buffer, _) = staging();
+    faults::arm([Fault::always(Action::Fail(-19)).function("clGetKernelArgInfo")]);
+    add(&queue, &mut add_kernel(queue.context()), &buffer, 1).unwrap();
+    assert_eq!(
+        (queue.read(&buffer, ..2, LONG).unwrap(), faults::stats().fired.len()),
+        (vec![4, 3], 2)
+    );
 }

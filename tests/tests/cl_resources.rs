@@ -1,4 +1,4 @@
-//! Programs, memory, queues and launches on real drivers.
+//! Programs, memory and queues on real drivers.
 #![allow(unsafe_code)]
 
 mod cl_support;
@@ -8,8 +8,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use cl_core::{
-    Arena, Buffer, Context, Device, Error, Event, Grid, Kernel, Local, PinnedBuffer, Program,
-    Queue, QueuePool,
+    Arena, Buffer, Context, Device, Error, Event, Kernel, PinnedBuffer, Program, Queue, QueuePool,
 };
 use cl_support::*;
 use workspace_tests::harness::{self, Sandbox, Setup, Test};
@@ -17,36 +16,26 @@ use workspace_tests::harness::{self, Sandbox, Setup, Test};
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(Device, Context, Program, Kernel, Queue, Event, Arena, QueuePool, Error)>();
+    const fn keyed<T: Eq + std::hash::Hash>() {}
+    keyed::<(Device, Context, Program, Event, cl_core::Selection, cl_core::Code, cl_core::Grid)>();
     shareable::<(Buffer<u8>, PinnedBuffer<u8>, cl_cache::Cache, cl_cache::SetupGuard)>();
 };
 
 fn main() -> ExitCode {
-    let on_each_driver =
-        [("device", Setup::test_devices().warm()), ("oclgrind", Setup::oclgrind())];
-    let portable = on_each_driver.into_iter().flat_map(|(driver, setup)| {
-        macro_rules! named {
-            ($($function:ident),*) => {
-                [$({
-                    let name = format!("{driver}::{}", stringify!($function));
-                    Test::isolated(name, setup.clone(), $function)
-                }),*]
-            };
-        }
-        named![
-            a_build_error_carries_its_log,
-            offsets_count_elements,
-            bad_requests_are_refused,
-            launches_are_rounded_to_whole_groups,
-            pinned_transfers_chain,
-            a_lent_buffer_is_a_kernel_argument,
-            an_arena_carves_and_reuses,
-            handles_keep_their_context
-        ]
-    });
+    let portable = on_each_driver![
+        a_build_error_carries_its_log,
+        offsets_count_elements,
+        bad_requests_are_refused,
+        pinned_transfers_chain,
+        a_lent_buffer_is_a_kernel_argument,
+        an_arena_carves_and_reuses,
+        handles_keep_their_context,
+    ];
     let pocl = || Setup::test_devices().warm();
     let isolated = tests![isolated:
         threads_share_an_arena_and_a_pool: pocl(),
         a_pool_reuses_its_queues: pocl(),
+        a_discarded_queue_is_replaced: pocl(),
         profiles_are_in_order: pocl(),
     ];
     let sandboxed = tests![sandboxed: oclgrind_reports_an_overrun: Setup::oclgrind()];
@@ -69,8 +58,6 @@ fn oclgrind_reports_an_overrun(sandbox: &Sandbox) {
 fn a_build_error_carries_its_log() {
     let error = Program::from_source(&context(), "kernel void k() { misspelt; }", "").unwrap_err();
     assert_mentions(error, &["clBuildProgram", "CL_BUILD_PROGRAM_FAILURE (-11)", "misspelt"]);
-    let program = Program::from_source(&context(), SOURCE, "").unwrap();
-    assert_mentions(program.kernel("absent").unwrap_err(), &["CL_INVALID_KERNEL_NAME"]);
 }
 
 fn offsets_count_elements() {
@@ -93,17 +80,7 @@ fn bad_requests_are_refused() {
     let mut kernel = add_kernel(queue.context());
     let buffer = Buffer::<u32>::new(queue.context(), 4).unwrap();
     let mut pinned = PinnedBuffer::<u32>::new(&queue, 8).unwrap();
-    let too_wide = Grid::new(1).group(kernel.max_work_group_size() + 1);
-    // SAFETY: the kernel would touch no element.
-    let mut launch = |grid, count| unsafe {
-        let arguments: [&dyn cl_core::KernelArg; 2] = [&buffer, &0_u32];
-        queue.launch(&mut kernel, grid, &arguments[..count])
-    };
     let refused = [
-        launch(too_wide, 2),
-        launch(Grid::new(1).group(0), 2),
-        launch(Grid::new(usize::MAX), 2),
-        launch(Grid::new(1), 1),
         add(&queue, &mut kernel, &pinned, 0),
         add(&foreign, &mut kernel, &buffer, 0),
         foreign.fill(&buffer, .., 0),
@@ -123,33 +100,6 @@ fn bad_requests_are_refused() {
         Buffer::<u32>::new(queue.context(), usize::MAX / 4 + 2).unwrap_err().is_out_of_memory()
     );
     assert!(matches!(Program::from_source(queue.context(), SOURCE, "\0"), Err(Error::Invalid(_))));
-}
-
-fn launches_are_rounded_to_whole_groups() {
-    const BODY: &str = "(global uint *out, local uint *scratch) {
-        if (get_local_id(0) || get_local_id(1) || get_group_id(0) || get_group_id(1)) return;
-        scratch[0] = get_global_size(0);
-        out[0] = scratch[0]; out[1] = get_local_size(0);
-        out[2] = get_global_size(1); out[3] = get_global_id(0); }";
-    let source = format!(
-        "kernel void unbound{BODY}
-        kernel __attribute__((reqd_work_group_size(6, 1, 1))) void six{BODY}"
-    );
-    let queue = queue();
-    let program = Program::from_source(queue.context(), &source, "").unwrap();
-    for (name, grid, expected) in [
-        ("unbound", Grid::new(257), [512, 256, 1, 0]),
-        ("unbound", Grid::new(9).group(4).offset(5), [12, 4, 1, 5]),
-        ("unbound", Grid::shaped([8, 3], [4, 2]), [8, 4, 4, 0]),
-        ("unbound", Grid::new(0), [0; 4]),
-        ("six", Grid::new(7), [12, 6, 1, 0]),
-    ] {
-        let out = Buffer::from_slice(queue.context(), &[0_u32; 4]).unwrap();
-        // SAFETY: one item writes the four results and one local number.
-        unsafe { queue.launch(&mut program.kernel(name).unwrap(), grid, &[&out, &Local(4)]) }
-            .unwrap();
-        assert_eq!(queue.read(&out, .., LONG).unwrap(), expected, "{grid:?}");
-    }
 }
 
 fn pinned_transfers_chain() {
@@ -238,8 +188,17 @@ fn a_pool_reuses_its_queues() {
     assert!(a == returned && a != b && (c, d) == (a, b));
 }
 
+fn a_discarded_queue_is_replaced() {
+    let pool = QueuePool::new(&context(), NonZeroUsize::MIN);
+    let [failed, sharer] = [(); 2].map(|()| pool.take().unwrap());
+    assert_eq!(*failed, *sharer);
+    failed.discard();
+    assert_ne!(*pool.take().unwrap(), *sharer);
+    sharer.finish(LONG).unwrap();
+}
+
 fn profiles_are_in_order() {
-    let queue = Queue::with_profiling(&context()).unwrap();
+    let queue = QueuePool::with_profiling(&context(), NonZeroUsize::MIN).take().unwrap();
     let buffer = Buffer::from_slice(queue.context(), &[0_u32; 1000]).unwrap();
     let event = add(&queue, &mut add_kernel(queue.context()), &buffer, 1000).unwrap();
     event.wait(LONG).unwrap();

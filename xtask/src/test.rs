@@ -6,7 +6,7 @@ use xshell::{Shell, cmd};
 use crate::install;
 
 /// What the tests need besides PoCL.
-const PACKAGES: &[&str] = &["oclgrind", "parallel"];
+const PACKAGES: &[&str] = &["ocl-icd-opencl-dev", "oclgrind", "parallel"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -17,6 +17,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(sh: &Shell, Args { cargo_args }: Args) -> Result<()> {
     install::apt(sh, &[install::POCL, PACKAGES].concat())?;
-    let test = cmd!(sh, "cargo test --workspace --locked --no-fail-fast {cargo_args...}");
+    let options = ["--workspace", "--features=workspace-tests/ocl", "--locked", "--no-fail-fast"];
+    let test = cmd!(sh, "cargo test {options...} {cargo_args...}");
     Ok(test.env("REQUIRE_OPENCL", "1").run()?)
 }

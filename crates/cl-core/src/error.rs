@@ -1,6 +1,7 @@
 //! The one error type, and the reasons for which a device is skipped.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use cl3::error_codes as codes;
@@ -61,7 +62,8 @@ pub enum Error {
     },
     /// The driver returned an error.
     #[error(
-        "{call} failed{} with {code}{}",
+        "{call} failed{}{} with {code}{}",
+        prefixed(" for ", .subject),
         prefixed(" on ", .device),
         prefixed("; build log:\n", .log)
     )]
@@ -70,6 +72,8 @@ pub enum Error {
         call: &'static str,
         /// What it returned, or what its command ended with.
         code: Code,
+        /// The kernel or argument, if the call concerned one.
+        subject: Option<String>,
         /// The device, if the call concerned one.
         device: Option<String>,
         /// The compiler's messages, if a build failed.
@@ -92,6 +96,16 @@ pub enum Error {
         bytes: u128,
         /// The largest size possible.
         limit: u64,
+        /// The device.
+        device: String,
+    },
+    /// The driver says that too little of the device's memory is free.
+    #[error("cannot allocate {bytes} bytes on {device}: only {free} are free")]
+    OutOfMemory {
+        /// The size asked for.
+        bytes: usize,
+        /// The bytes that are free.
+        free: u64,
         /// The device.
         device: String,
     },
@@ -121,7 +135,7 @@ impl Error {
     /// Whether asking for less memory may succeed. Drivers allocate lazily, so a transfer or a
     /// launch can fail this way too.
     pub fn is_out_of_memory(&self) -> bool {
-        matches!(self, Self::TooLarge { .. })
+        matches!(self, Self::TooLarge { .. } | Self::OutOfMemory { .. })
             || matches!(
                 self.code(),
                 Some(Code(
@@ -135,7 +149,17 @@ impl Error {
 
     /// For `map_err` on a call that concerns no device.
     pub(crate) fn of(call: &'static str) -> impl Fn(i32) -> Self {
-        move |code| Self::Call { call, code: Code(code), device: None, log: None }
+        move |code| Self::Call { call, code: Code(code), subject: None, device: None, log: None }
+    }
+
+    /// Names the kernel or argument that the error concerns.
+    pub(crate) fn about(mut self, about: Option<&Arc<str>>) -> Self {
+        match (&mut self, about) {
+            (Self::Call { subject, .. }, Some(about)) => *subject = Some(about.to_string()),
+            (Self::Invalid(message), Some(about)) => *message = format!("{about}: {message}"),
+            _ => {}
+        }
+        self
     }
 }
 

@@ -31,8 +31,14 @@ pub struct ExitGuard(());
 impl ExitGuard {
     /// A new guard.
     pub fn new() -> Self {
+        let guard = Self::without_renewal();
+        guard.renew();
+        guard
+    }
+
+    /// For threads that start too often to keep memory each time.
+    pub(crate) fn without_renewal() -> Self {
         GUARDS.fetch_add(1, Ordering::SeqCst);
-        system::register_handler();
         Self(())
     }
 

@@ -9,8 +9,13 @@ use crate::{Handle, put};
 const INVALID_WORK_GROUP_SIZE: i32 = -54;
 const MAX_WORK_GROUP_SIZE: u32 = 0x1004;
 
-const MARKER: Traits =
-    Traits { enqueues: true, skippable: false, carries_data: false, repeat: false };
+const MARKER: Traits = Traits {
+    enqueues: true,
+    skippable: false,
+    carries_data: false,
+    leaves_unwritten: false,
+    repeat: false,
+};
 const WORK: Traits = Traits { skippable: true, ..MARKER };
 const TRANSFER: Traits = Traits { carries_data: true, ..WORK };
 const MAPPING: Traits = Traits { carries_data: true, ..MARKER };

@@ -1,6 +1,7 @@
 //! Creating and releasing objects, which is where they are counted.
 
-use crate::state::{Object, Struck, Traits, intercept, state};
+use crate::protocol::Action;
+use crate::state::{Object, Struck, Traits, intercept, plain, state};
 use crate::{Handle, put};
 
 const ALLOCATION_FAILURE: i32 = -4;
@@ -65,7 +66,8 @@ unsafe extern "system" fn clCreateBuffer(
     host: *const u8,
     status: *mut i32,
 ) -> Handle {
-    let traits = Traits { carries_data: flags & COPY_HOST_PTR != 0, ..Traits::default() };
+    let (carries_data, leaves_unwritten) = (flags & COPY_HOST_PTR != 0, host.is_null());
+    let traits = Traits { carries_data, leaves_unwritten, ..Traits::default() };
     create(
         "clCreateBuffer",
         context,
@@ -77,7 +79,10 @@ unsafe extern "system" fn clCreateBuffer(
                 put(status, code);
                 return 0;
             }
-            let copy = unsafe { struck.damaged_copy(host, bytes) };
+            let (flags, copy) = match struck.action {
+                Some(Action::Garbage) => (flags | COPY_HOST_PTR, Some(vec![0xff; bytes])),
+                _ => (flags, unsafe { struck.damaged_copy(host, bytes) }),
+            };
             let host = copy.as_ref().map_or(host, Vec::as_ptr);
             real!(clCreateBuffer(context, flags, bytes, host, status) -> Handle)
         },
@@ -115,24 +120,40 @@ creators! {
     clCreateSubBuffer(flags: u64, kind: u32, region: Handle) -> "sub-buffer";
 }
 
-macro_rules! releasers {
-    ($($name:ident),*) => {$(
+fn drop_reference(handle: Handle) {
+    let mut state = state();
+    match &mut state.objects.get_mut(&handle).expect("a release of a live object").retained {
+        0 => _ = state.objects.remove(&handle),
+        retained => *retained -= 1,
+    }
+}
+
+macro_rules! reference_counters {
+    ($($retain:ident, $release:ident;)*) => {$(
         #[unsafe(no_mangle)]
-        unsafe extern "system" fn $name(handle: Handle) -> i32 {
-            let verdict = intercept(stringify!($name), handle, Traits::default());
+        unsafe extern "system" fn $retain(handle: Handle) -> i32 {
+            plain(stringify!($retain), handle, || {
+                state().objects.get_mut(&handle).expect("a live object").retained += 1;
+                real!($retain(handle) -> i32)
+            })
+        }
+
+        #[unsafe(no_mangle)]
+        unsafe extern "system" fn $release(handle: Handle) -> i32 {
+            let verdict = intercept(stringify!($release), handle, Traits::default());
             // First, because the driver may hand out the same address again at once.
-            state().objects.remove(&handle).expect("a release of a live object");
-            let status = real!($name(handle) -> i32);
+            drop_reference(handle);
+            let status = real!($release(handle) -> i32);
             verdict.err().unwrap_or(status)
         }
     )*};
 }
 
-releasers!(
-    clReleaseCommandQueue,
-    clReleaseContext,
-    clReleaseEvent,
-    clReleaseKernel,
-    clReleaseMemObject,
-    clReleaseProgram
-);
+reference_counters! {
+    clRetainCommandQueue, clReleaseCommandQueue;
+    clRetainContext, clReleaseContext;
+    clRetainEvent, clReleaseEvent;
+    clRetainKernel, clReleaseKernel;
+    clRetainMemObject, clReleaseMemObject;
+    clRetainProgram, clReleaseProgram;
+}

@@ -21,6 +21,8 @@ pub enum Action {
     Corrupt,
     /// The same calls have every bit flipped.
     Scramble,
+    /// A buffer that is made without data has every bit set, as if the memory had been used.
+    Garbage,
     /// A transfer, fill, copy or launch reports success and does nothing.
     Skip,
     /// Any call blocks until hangs are released, and then goes ahead.
@@ -63,6 +65,8 @@ pub struct Disguise {
     pub answers: BTreeMap<u32, Vec<u8>>,
     /// Extensions that it also lists.
     pub extensions: Vec<String>,
+    /// The four profiling times of every command, from queued to ended.
+    pub profile: Option<[u64; 4]>,
 }
 
 /// Everything that the library does differently from the real one.

@@ -2,17 +2,25 @@
 
 use std::ptr::null_mut;
 
+use crate::protocol::Disguise;
 use crate::state::{State, Traits, intercept, plain, state};
 use crate::{Handle, put};
 
 const INVALID_VALUE: i32 = -30;
 const DEVICE_EXTENSIONS: u32 = 0x1030;
 const EVENT_STATUS: u32 = 0x11d3;
+const PROFILING_QUEUED: u32 = 0x1280;
 
 impl State {
+    fn disguises(&self, device: Option<usize>) -> impl Iterator<Item = &Disguise> {
+        self.plan.disguises.iter().filter(move |d| d.device.is_none() || d.device == device)
+    }
+
     fn false_answer(&self, device: Option<usize>, parameter: u32) -> Option<Vec<u8>> {
-        let worn = self.plan.disguises.iter().filter(|d| d.device.is_none() || d.device == device);
-        worn.filter_map(|disguise| disguise.answers.get(&parameter)).next_back().cloned()
+        self.disguises(device)
+            .filter_map(|disguise| disguise.answers.get(&parameter))
+            .last()
+            .cloned()
     }
 
     /// A false limit of the device that `handle` belongs to.
@@ -116,9 +124,7 @@ unsafe extern "system" fn clGetDeviceInfo(
         let (room, start) = (list.len(), list.as_mut_ptr());
         real!(clGetDeviceInfo(device, parameter, room, start, null_mut::<usize>()) -> i32);
         list.retain(|&byte| byte != 0);
-        for worn in
-            state().plan.disguises.iter().filter(|d| d.device.is_none() || d.device == index)
-        {
+        for worn in state().disguises(index) {
             list.extend(format!(" {}", worn.extensions.join(" ")).bytes());
         }
         list.push(0);
@@ -151,6 +157,24 @@ unsafe extern "system" fn clGetEventInfo(
 }
 
 #[unsafe(no_mangle)]
+unsafe extern "system" fn clGetEventProfilingInfo(
+    event: Handle,
+    parameter: u32,
+    size: usize,
+    value: *mut u8,
+    size_out: *mut usize,
+) -> i32 {
+    plain("clGetEventProfilingInfo", event, || {
+        let device = state().device_of(event);
+        let profile = state().disguises(device).filter_map(|disguise| disguise.profile).last();
+        match profile.map(|times| times[(parameter - PROFILING_QUEUED) as usize]) {
+            Some(time) => answer(&time.to_ne_bytes(), size, value, size_out),
+            None => real!(clGetEventProfilingInfo(event, parameter, size, value, size_out) -> i32),
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "system" fn clWaitForEvents(count: u32, events: *const Handle) -> i32 {
     plain("clWaitForEvents", unsafe { *events }, || real!(clWaitForEvents(count, events) -> i32))
 }
@@ -168,11 +192,14 @@ macro_rules! forward {
 forward! {
     clBuildProgram(count: u32, devices: Handle, options: Handle, notify: Handle, data: Handle);
     clFlush();
-    clGetEventProfilingInfo(parameter: u32, size: usize, value: Handle, size_out: Handle);
+    clGetCommandQueueInfo(parameter: u32, size: usize, value: Handle, size_out: Handle);
+    clGetContextInfo(parameter: u32, size: usize, value: Handle, size_out: Handle);
+    clGetKernelArgInfo(index: u32, parameter: u32, size: usize, value: Handle, size_out: Handle);
     clGetKernelInfo(parameter: u32, size: usize, value: Handle, size_out: Handle);
     clGetKernelWorkGroupInfo(
         device: Handle, parameter: u32, size: usize, value: Handle, size_out: Handle
     );
+    clGetMemObjectInfo(parameter: u32, size: usize, value: Handle, size_out: Handle);
     clGetProgramBuildInfo(
         device: Handle, parameter: u32, size: usize, value: Handle, size_out: Handle
     );

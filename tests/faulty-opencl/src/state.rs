@@ -30,6 +30,8 @@ pub(crate) struct Object {
     pub(crate) kind: &'static str,
     pub(crate) device: Option<usize>,
     pub(crate) bytes: usize,
+    /// Its references beyond the first.
+    pub(crate) retained: u32,
     /// For an event: whether it has been polled, and the failure that it will report.
     pub(crate) polled: bool,
     pub(crate) failure: Option<i32>,
@@ -41,6 +43,7 @@ pub(crate) struct Traits {
     pub(crate) enqueues: bool,
     pub(crate) skippable: bool,
     pub(crate) carries_data: bool,
+    pub(crate) leaves_unwritten: bool,
     /// A further poll: it advances no count, so that counts do not depend on timing.
     pub(crate) repeat: bool,
 }
@@ -113,6 +116,7 @@ fn concerns(fault: &Fault, function: &str, device: Option<usize>, traits: Traits
     let applies = match fault.action {
         Action::FailLater(_) | Action::Skip => traits.skippable,
         Action::Corrupt | Action::Scramble => traits.carries_data,
+        Action::Garbage => traits.leaves_unwritten,
         Action::Stall | Action::Late(_) => traits.enqueues,
         Action::Fail(_)
         | Action::Hang

@@ -1,5 +1,6 @@
 //! A small kernel and the steps that the tests of `cl-core` and `cl-cache` share.
-#![allow(dead_code, unsafe_code, reason = "each test file uses its own part")]
+#![allow(unsafe_code)]
+#![allow(dead_code, unused_imports, unused_macros, reason = "each test file uses its own part")]
 
 use std::time::Duration;
 
@@ -28,6 +29,18 @@ macro_rules! tests {
     };
 }
 pub(crate) use tests;
+
+/// Lists isolated tests, each for the devices under test and for Oclgrind.
+macro_rules! on_each_driver {
+    ($($function:ident),* $(,)?) => {{
+        use workspace_tests::harness::{Setup, Test};
+        let drivers = [("device", Setup::test_devices().warm()), ("oclgrind", Setup::oclgrind())];
+        drivers.into_iter().flat_map(|(driver, setup)| {
+            [$(Test::isolated(format!("{driver}::{}", stringify!($function)), setup.clone(), $function)),*]
+        })
+    }};
+}
+pub(crate) use on_each_driver;
 
 #[derive(Debug)]
 pub(crate) enum Failure {

@@ -106,6 +106,14 @@ impl DeviceInfo {
         self.platform.name == "OpenCLOn12"
     }
 
+    /// Converts a profiling time. Apple's own GPUs count in ticks of 125/3 ns.
+    pub(crate) fn nanoseconds(&self, ticks: u64) -> u64 {
+        if self.vendor == Vendor::Apple && self.has_vendor_driver() {
+            return (u128::from(ticks) * 125 / 3) as u64;
+        }
+        ticks
+    }
+
     pub(crate) fn skipped(&self, reason: SkipReason) -> Skipped {
         Skipped { platform: self.platform.name.clone(), device: Some(self.name.clone()), reason }
     }
@@ -122,6 +130,7 @@ impl Device {
         move |code| Error::Call {
             call,
             code: Code(code),
+            subject: None,
             device: Some(self.to_string()),
             log: None,
         }

@@ -8,8 +8,8 @@ use opencl3::error_codes::ClError;
 use opencl3::platform::Platform as RawPlatform;
 
 use crate::{
-    DeviceInfo, DeviceKind, Error, PciAddress, Platform, Result, SkipReason, Skipped, Uuid, Vendor,
-    Version,
+    Device, DeviceInfo, DeviceKind, Error, PciAddress, Platform, Result, SkipReason, Skipped, Uuid,
+    Vendor, Version,
 };
 
 const PCI_BUS_INFO_KHR: u32 = 0x410f;
@@ -20,6 +20,7 @@ const PCI_DOMAIN_ID_NV: u32 = 0x400a;
 const AMD_QUERIES: &str = "cl_amd_device_attribute_query";
 const TOPOLOGY_AMD: u32 = 0x4037;
 const BOARD_NAME_AMD: u32 = 0x4038;
+const GLOBAL_FREE_MEMORY_AMD: u32 = 0x4039;
 const TOPOLOGY_TYPE_PCIE_AMD: u32 = 1;
 const MICROSOFT: u32 = 0x1414;
 
@@ -124,6 +125,16 @@ fn facts(
     }
     info.fp64 = info.has_extension("cl_khr_fp64");
     Ok(info)
+}
+
+impl Device {
+    /// The bytes of global memory that are free now, where the driver tells. AMD's does.
+    pub fn free_memory(&self) -> Option<u64> {
+        let optional = Optional { raw: RawDevice::new(self.as_raw()), info: self };
+        // KiB. The size of the largest free block may follow.
+        let answer = optional.bytes(AMD_QUERIES, GLOBAL_FREE_MEMORY_AMD)?;
+        Some((usize::from_ne_bytes(*answer.first_chunk()?) as u64).saturating_mul(1024))
+    }
 }
 
 impl From<ClError> for SkipReason {

@@ -4,14 +4,22 @@
 //! what happens on a lost device.
 
 pub(crate) mod arena;
+pub(crate) mod argument;
 pub(crate) mod buffer;
+mod commands;
 pub(crate) mod context;
 pub(crate) mod event;
 pub(crate) mod grid;
 mod handle;
 mod in_use;
 pub(crate) mod kernel;
+mod memory;
+mod parameter;
 pub(crate) mod pinned;
 pub(crate) mod pool;
 pub(crate) mod program;
 pub(crate) mod queue;
+mod queue_state;
+mod region;
+mod transfer;
+mod watcher;

@@ -11,12 +11,15 @@ use std::time::Duration;
 use cl3::command_queue as cl;
 use cl3::error_codes::CL_MAP_FAILURE;
 use cl3::memory::{CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR};
-use cl3::types::CL_NON_BLOCKING;
+use cl3::types::{CL_NON_BLOCKING, cl_mem};
 
-use super::buffer::{allocation_size, within};
+use super::argument::{Sealed, Target, Value, element_of};
+use super::buffer::resolve;
+use super::commands::{self, Blocking};
+use super::handle::Handle;
 use super::in_use::InUse;
-use super::kernel::{Sealed, Value};
-use super::queue::Stream;
+use super::memory::{allocate, allocation_size};
+use super::queue_state::QueueState;
 use crate::{Buffer, Context, Error, Event, Pod, Queue, Result};
 
 /// Pinning takes about a second for every 2 GiB.
@@ -27,6 +30,20 @@ const PINNING_TIMEOUT: Duration = Duration::from_secs(60);
 /// Transfers can be chained on one queue without waiting; the host and other queues get
 /// [`Error::Busy`] until the last has ended. Dropping it never waits for the device: memory that
 /// is still in use is freed later, or never.
+///
+/// ```no_run
+/// # use cl_core::{Buffer, PinnedBuffer, Queue};
+/// # use std::time::Duration;
+/// # let context = cl_core::Context::new(cl_core::discover()?.require_device()?)?;
+/// let (queue, buffer) = (Queue::new(&context)?, Buffer::<u32>::new(&context, 3)?);
+/// let mut pinned = PinnedBuffer::new(&queue, 6)?;
+/// pinned.as_mut_slice()?[..3].copy_from_slice(&[1, 2, 3]);
+/// queue.upload(&mut pinned, ..3, &buffer, 0)?;
+/// // Launch kernels on `buffer` here.
+/// queue.download(&mut pinned, 3.., &buffer, 0)?.wait(Duration::from_secs(10))?;
+/// assert_eq!(pinned.as_slice()?, [1, 2, 3, 1, 2, 3]);
+/// # Ok::<(), cl_core::Error>(())
+/// ```
 #[derive(Debug)]
 pub struct PinnedBuffer<T> {
     state: InUse<Option<Pages>>,
@@ -38,7 +55,9 @@ pub struct PinnedBuffer<T> {
 struct Pages {
     /// `None` while the memory is lent to kernels.
     mapping: Option<Mapping>,
-    buffer: Buffer<u8>,
+    buffer: Handle,
+    bytes: usize,
+    context: Context,
 }
 
 #[derive(Debug)]
@@ -46,6 +65,7 @@ struct Mapping {
     /// Valid once `event` has succeeded. An address, so that it can cross threads.
     address: usize,
     event: Event,
+    queue: Arc<QueueState>,
 }
 
 impl<T: Pod> PinnedBuffer<T> {
@@ -63,12 +83,12 @@ impl<T: Pod> PinnedBuffer<T> {
     /// # Safety
     /// No element may be read before it is written: it holds what the memory held before.
     pub unsafe fn uninit(queue: &Queue, len: usize) -> Result<Self> {
-        let bytes = allocation_size::<T>(queue.context(), len)?;
+        let context = queue.context().clone();
+        let bytes = allocation_size::<T>(&context, len)?;
         // SAFETY: the driver allocates the host memory.
-        let buffer = unsafe {
-            Buffer::create(queue.context(), bytes, CL_MEM_ALLOC_HOST_PTR, ptr::null_mut())
-        }?;
-        let state = InUse { memory: Some(Pages { mapping: None, buffer }), last: None };
+        let buffer = unsafe { allocate(&context, bytes, CL_MEM_ALLOC_HOST_PTR, ptr::null_mut()) }?;
+        let pages = Pages { mapping: None, buffer, bytes, context };
+        let state = InUse { memory: Some(pages), last: None };
         let mut pinned = Self { state, len, element: PhantomData };
         queue.reclaim(&mut pinned)?.wait(PINNING_TIMEOUT)?;
         Ok(pinned)
@@ -110,37 +130,38 @@ impl<T: Pod> PinnedBuffer<T> {
 
     /// Only one queue's order can tell which transfer is the last.
     fn require_free_for(&self, queue: &Queue) -> Result<()> {
-        queue.context().require_same(self.state.pages()?.buffer.context(), "pinned buffer")?;
+        queue.context().require_same(&self.state.pages()?.context, "pinned buffer")?;
         match &self.state.last {
-            Some(event) if Arc::ptr_eq(event.stream(), &queue.stream) => Ok(()),
+            Some(event) if event.is_on(&queue.state) => Ok(()),
             _ => self.require_idle(),
         }
     }
 
     fn address(&self) -> Result<*mut T> {
-        let Mapping { address, event } = self.state.pages()?.mapping.as_ref().ok_or(Error::Busy)?;
+        let Mapping { address, event, queue } =
+            self.state.pages()?.mapping.as_ref().ok_or(Error::Busy)?;
         if !event.is_complete()? {
             return Err(Error::Busy);
         }
         let address = ptr::with_exposed_provenance_mut::<T>(*address);
         if address.is_null() || !address.is_aligned() {
-            return Err(event.stream().device().failed("clEnqueueMapBuffer")(CL_MAP_FAILURE));
+            return Err(queue.device().failed("clEnqueueMapBuffer")(CL_MAP_FAILURE));
         }
         Ok(address)
     }
 
-    /// Checks a transfer, and gives its host address and its bytes in `buffer`.
+    /// Checks a transfer, and gives its host address, the handle of `buffer` and its bytes there.
     fn prepare(
         &self,
         queue: &Queue,
         range: impl RangeBounds<usize>,
         buffer: &Buffer<T>,
         offset: usize,
-    ) -> Result<(*mut c_void, Range<usize>)> {
-        let range = within(range, self.len)?;
-        let span = buffer.span(queue.context(), offset, range.len())?;
+    ) -> Result<(*mut c_void, cl_mem, Range<usize>)> {
+        let range = resolve(range, self.len)?;
+        let span = buffer.span(offset, range.len())?;
         self.require_free_for(queue)?;
-        Ok((self.address()?.wrapping_add(range.start).cast(), span))
+        Ok((self.address()?.wrapping_add(range.start).cast(), buffer.raw_for(&queue.state)?, span))
     }
 
     fn track(&mut self, event: Event) -> Event {
@@ -168,9 +189,9 @@ impl Queue {
         buffer: &Buffer<T>,
         offset: usize,
     ) -> Result<Event> {
-        let (host, span) = pinned.prepare(self, range, buffer, offset)?;
+        let (host, raw, span) = pinned.prepare(self, range, buffer, offset)?;
         // SAFETY: both ranges are checked, and `track` keeps the host out until the command ends.
-        Ok(pinned.track(unsafe { self.send(host, buffer.raw(), span) }?))
+        Ok(pinned.track(unsafe { commands::write(&self.state, host, raw, span, Blocking::No) }?))
     }
 
     /// Fills a range of `pinned` from `buffer`, from element `offset`.
@@ -181,36 +202,36 @@ impl Queue {
         buffer: &Buffer<T>,
         offset: usize,
     ) -> Result<Event> {
-        let (host, span) = pinned.prepare(self, range, buffer, offset)?;
+        let (host, raw, span) = pinned.prepare(self, range, buffer, offset)?;
         // SAFETY: as in `upload`.
-        Ok(pinned.track(unsafe { self.fetch(host, buffer.raw(), span) }?))
+        Ok(pinned.track(unsafe { commands::read(&self.state, host, raw, span, Blocking::No) }?))
     }
 
     /// Hands `pinned` to the device, so that it can be a kernel's argument. With unified memory
     /// this copies nothing.
     pub fn lend<T: Pod>(&self, pinned: &mut PinnedBuffer<T>) -> Result<Event> {
         pinned.require_free_for(self)?;
-        let event = pinned.state.pages_mut()?.unmap(&self.stream)?;
+        let event = pinned.state.pages_mut()?.unmap(&self.state)?;
         Ok(pinned.track(event))
     }
 
     /// Takes back a lent buffer. The host can use it once the event completes.
     pub fn reclaim<T: Pod>(&self, pinned: &mut PinnedBuffer<T>) -> Result<Event> {
         pinned.require_free_for(self)?;
-        let event = pinned.state.pages_mut()?.map(&self.stream)?;
+        let event = pinned.state.pages_mut()?.map(&self.state)?;
         Ok(pinned.track(event))
     }
 }
 
 impl Pages {
-    fn map(&mut self, stream: &Arc<Stream>) -> Result<Event> {
+    fn map(&mut self, queue: &Arc<QueueState>) -> Result<Event> {
         if self.mapping.as_ref().is_some_and(|mapping| !mapping.event.has_failed()) {
             return Err(Error::Invalid("the pinned buffer is not lent".to_owned()));
         }
-        let (memory, bytes, mut address) = (self.buffer.raw(), self.buffer.len(), ptr::null_mut());
+        let (memory, bytes, mut address) = (self.buffer.raw(), self.bytes, ptr::null_mut());
         let access = CL_MAP_READ | CL_MAP_WRITE;
         // SAFETY: the range is the whole buffer.
-        let event = stream.enqueue("clEnqueueMapBuffer", |queue| unsafe {
+        let event = Event::enqueue(queue, "clEnqueueMapBuffer", None, |queue| unsafe {
             cl::enqueue_map_buffer(
                 queue,
                 memory,
@@ -223,17 +244,18 @@ impl Pages {
                 null(),
             )
         })?;
-        self.mapping = Some(Mapping { address: address.expose_provenance(), event: event.clone() });
+        let address = address.expose_provenance();
+        self.mapping = Some(Mapping { address, event: event.clone(), queue: queue.clone() });
         Ok(event)
     }
 
-    fn unmap(&mut self, stream: &Arc<Stream>) -> Result<Event> {
+    fn unmap(&mut self, queue: &Arc<QueueState>) -> Result<Event> {
         let lent = || Error::Invalid("the pinned buffer is already lent".to_owned());
         let address =
             ptr::with_exposed_provenance_mut(self.mapping.as_ref().ok_or_else(lent)?.address);
         // SAFETY: the address is this buffer's mapping, and `&mut self` shows that no slice of it
         // lives.
-        let event = stream.enqueue("clEnqueueUnmapMemObject", |queue| unsafe {
+        let event = Event::enqueue(queue, "clEnqueueUnmapMemObject", None, |queue| unsafe {
             cl::enqueue_unmap_mem_object(queue, self.buffer.raw(), address, 0, null())
         })?;
         self.mapping = None;
@@ -244,21 +266,21 @@ impl Pages {
 impl Drop for Pages {
     fn drop(&mut self) {
         // Some drivers never free a buffer that is released while it is mapped.
-        if let Some(stream) = self.mapping.as_ref().map(|mapping| mapping.event.stream().clone())
-            && let Err(error) = self.unmap(&stream).and_then(|_| stream.flush())
+        if let Some(queue) = self.mapping.as_ref().map(|mapping| mapping.queue.clone())
+            && let Err(error) = self.unmap(&queue).and_then(|_| queue.flush())
         {
             tracing::debug!("releasing a pinned buffer: {error}");
         }
     }
 }
 
-impl<T> Sealed for PinnedBuffer<T> {
-    fn value(&self, context: &Context) -> Result<Value<'_>> {
-        match self.state.pages()? {
-            Pages { mapping: None, buffer } => buffer.value(context),
-            _ => {
-                Err(Error::Invalid("lend a pinned buffer before giving it to a kernel".to_owned()))
-            }
+impl<T: 'static> Sealed for PinnedBuffer<T> {
+    fn value(&self, Target(queue): Target<'_>) -> Result<Value<'_>> {
+        let pages = self.state.pages()?;
+        queue.context.require_same(&pages.context, "pinned buffer")?;
+        if pages.mapping.is_some() {
+            return Err(Error::Invalid("lend a pinned buffer before giving it to a kernel".into()));
         }
+        Ok(Value::Buffer(pages.buffer.raw(), element_of::<T>()))
     }
 }

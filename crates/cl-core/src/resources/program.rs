@@ -1,16 +1,15 @@
 //! Built programs.
 #![allow(unsafe_code)]
 
-use std::ffi::CString;
+use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
 use cl3::info_type::InfoType;
 use cl3::program as cl;
-use cl3::types::cl_program;
 
-use super::handle::Handle;
-use crate::{Code, Context, Error, Kernel, Result};
+use super::handle::{Handle, PROGRAM, c_string, decode_text, position_in, raw_access};
+use crate::{Code, Context, Device, Error, Kernel, Result};
 
 /// A program built for its context's device. Clones share it.
 #[derive(Clone, Debug)]
@@ -19,15 +18,19 @@ pub struct Program {
     context: Context,
 }
 
+raw_access!(Program, "cl_program");
+
 impl Program {
     /// Compiles OpenCL C. A failure carries the build log.
+    ///
+    /// `-cl-kernel-arg-info` is added to the options, so that arguments can be checked.
     pub fn from_source(context: &Context, source: &str, options: &str) -> Result<Self> {
         // A length of zero would make the driver look for a NUL.
         let source = if source.is_empty() { "\n" } else { source };
-        let raw = cl::create_program_with_source(context.raw(), &[source])
+        let raw = cl::create_program_with_source(context.as_raw(), &[source])
             .map_err(context.device().failed("clCreateProgramWithSource"))?;
         // SAFETY: a new program.
-        Self::build(unsafe { Handle::new(raw, cl::release_program) }, context, options)
+        Self::build(unsafe { Handle::own(raw, &PROGRAM) }, context, options)
     }
 
     /// Loads what [`binary`](Self::binary) returned.
@@ -39,22 +42,43 @@ impl Program {
         let device = context.device();
         // SAFETY: the context's device and one binary, for which the caller vouches.
         let handle = unsafe {
-            let raw = cl::create_program_with_binary(context.raw(), &[device.as_raw()], &[binary])
-                .map_err(device.failed("clCreateProgramWithBinary"))?;
-            Handle::new(raw, cl::release_program)
+            let raw =
+                cl::create_program_with_binary(context.as_raw(), &[device.as_raw()], &[binary])
+                    .map_err(device.failed("clCreateProgramWithBinary"))?;
+            Handle::own(raw, &PROGRAM)
         };
         Self::build(handle, context, options)
     }
 
+    /// Shares another library's program, which must be built for the context's device. The caller
+    /// keeps its own reference.
+    ///
+    /// # Safety
+    /// `raw` must be a live `cl_program`.
+    pub unsafe fn from_raw(context: &Context, raw: *mut c_void) -> Result<Self> {
+        let owner = cl::get_program_data(raw, cl::CL_PROGRAM_CONTEXT);
+        context.require_owner(owner, "clGetProgramInfo", "program")?;
+        // SAFETY: the caller's contract.
+        let handle = unsafe { Handle::retain(raw, &PROGRAM, context.device()) }?;
+        Ok(Self { handle: Arc::new(handle), context: context.clone() })
+    }
+
     fn build(handle: Handle, context: &Context, options: &str) -> Result<Self> {
         let program = Self { handle: Arc::new(handle), context: context.clone() };
-        let (device, options) = (context.device(), c_string(options, "the build options")?);
-        match cl::build_program(program.raw(), &[device.as_raw()], &options, None, ptr::null_mut())
-        {
+        let options = format!("-cl-kernel-arg-info {options}");
+        let (device, options) = (context.device(), c_string(&options, "the build options")?);
+        match cl::build_program(
+            program.as_raw(),
+            &[device.as_raw()],
+            &options,
+            None,
+            ptr::null_mut(),
+        ) {
             Ok(()) => Ok(program),
             Err(code) => Err(Error::Call {
                 call: "clBuildProgram",
                 code: Code(code),
+                subject: None,
                 device: Some(device.to_string()),
                 log: program.build_log().ok().filter(|log| !log.is_empty()),
             }),
@@ -63,25 +87,31 @@ impl Program {
 
     /// The compiler's messages.
     pub fn build_log(&self) -> Result<String> {
-        let device = self.context.device();
-        let log = cl::get_program_build_data(self.raw(), device.as_raw(), cl::CL_PROGRAM_BUILD_LOG)
-            .map_err(device.failed("clGetProgramBuildInfo"))?;
-        Ok(String::from_utf8_lossy(&log).trim_end_matches('\0').trim().to_owned())
+        let (raw, device) = (self.as_raw(), self.device());
+        decode_text(cl::get_program_build_data(raw, device.as_raw(), cl::CL_PROGRAM_BUILD_LOG))
+            .map_err(device.failed("clGetProgramBuildInfo"))
     }
 
     /// The driver's compiled form, which is empty if it offers none.
     pub fn binary(&self) -> Result<Vec<u8>> {
-        let info = cl::get_program_info(self.raw(), cl::CL_PROGRAM_BINARIES)
-            .map_err(self.context.device().failed("clGetProgramInfo"))?;
-        Ok(match info {
-            InfoType::VecVecUchar(mut binaries) => binaries.pop().unwrap_or_default(),
-            _ => Vec::new(),
-        })
+        let (raw, failed) = (self.as_raw(), self.device().failed("clGetProgramInfo"));
+        let InfoType::VecVecUchar(mut binaries) =
+            cl::get_program_info(raw, cl::CL_PROGRAM_BINARIES).map_err(&failed)?
+        else {
+            return Ok(Vec::new());
+        };
+        // A raw context may have other devices. PoCL leaves out those that were not built for.
+        if binaries.len() == 1 {
+            return Ok(binaries.remove(0));
+        }
+        let devices = cl::get_program_data(raw, cl::CL_PROGRAM_DEVICES).map_err(&failed)?;
+        let own = position_in(&devices, self.device());
+        Ok(own.and_then(|own| binaries.into_iter().nth(own)).unwrap_or_default())
     }
 
     /// A new instance of the kernel with this name.
     pub fn kernel(&self, name: &str) -> Result<Kernel> {
-        Kernel::new(self, name)
+        Kernel::new(&self.handle, &self.context, name)
     }
 
     /// Its context.
@@ -89,11 +119,11 @@ impl Program {
         &self.context
     }
 
-    pub(super) fn raw(&self) -> cl_program {
-        self.handle.raw()
+    fn device(&self) -> &Device {
+        self.context.device()
     }
-}
 
-pub(super) fn c_string(text: &str, what: &str) -> Result<CString> {
-    CString::new(text).map_err(|_| Error::Invalid(format!("there is a NUL in {what}")))
+    fn handle(&self) -> &Handle {
+        &self.handle
+    }
 }

@@ -1,0 +1,55 @@
+//! Which parts of an arena are taken.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use super::handle::Handle;
+use crate::lock::lock;
+
+#[derive(Debug)]
+pub(super) struct Regions {
+    pub(super) memory: Handle,
+    pub(super) capacity: usize,
+    /// In ascending order.
+    taken: Mutex<Vec<Range<usize>>>,
+}
+
+/// A claim on part of the memory, given back on drop.
+#[derive(Debug)]
+pub(super) struct Region {
+    regions: Arc<Regions>,
+    pub(super) start: usize,
+}
+
+impl Regions {
+    pub(super) fn new(memory: Handle, capacity: usize) -> Arc<Self> {
+        Arc::new(Self { memory, capacity, taken: Mutex::default() })
+    }
+
+    pub(super) fn used(&self) -> usize {
+        lock(&self.taken).iter().map(Range::len).sum()
+    }
+
+    /// Claims the first gap that holds `size` bytes, or else gives the size of the widest.
+    pub(super) fn claim(self: &Arc<Self>, size: usize, alignment: usize) -> Result<Region, usize> {
+        let mut taken = lock(&self.taken);
+        let (mut start, mut widest) = (0, 0);
+        for index in 0..=taken.len() {
+            let next = taken.get(index).cloned().unwrap_or(self.capacity..self.capacity);
+            let gap = next.start.saturating_sub(start);
+            if gap >= size {
+                taken.insert(index, start..start + size);
+                return Ok(Region { regions: self.clone(), start });
+            }
+            widest = widest.max(gap);
+            start = next.end.next_multiple_of(alignment);
+        }
+        Err(widest)
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        lock(&self.regions.taken).retain(|range| range.start != self.start);
+    }
+}
