@@ -1,4 +1,5 @@
-//! Measures what a hit saves on each device: `hit_time FILE...` builds the files as one source.
+//! Measures what a hit saves on each device: `hit_time [-OPTION]... FILE...` builds the files as
+//! one source.
 //!
 //! Switch the driver's own cache off to see a real source build: `POCL_KERNEL_CACHE=0` or
 //! `CUDA_CACHE_DISABLE=1`.
@@ -13,9 +14,12 @@ const ROUNDS: usize = 3;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let read = |path| std::fs::read_to_string(&path).map_err(|error| format!("{path}: {error}"));
-    let source: String = std::env::args().skip(1).map(read).collect::<Result<_, _>>()?;
+    let (options, files): (Vec<_>, _) =
+        std::env::args().skip(1).partition(|it| it.starts_with('-'));
+    let options = options.join(" ");
+    let source: String = files.into_iter().map(read).collect::<Result<_, _>>()?;
     if source.is_empty() {
-        return Err("usage: hit_time FILE...".into());
+        return Err("usage: hit_time [-OPTION]... FILE...".into());
     }
     let folder = tempfile::tempdir()?;
     let cache = Cache::at(folder.path());
@@ -23,8 +27,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     inventory.require_device()?;
     for device in inventory.devices() {
         // A new context each time, as a new process would have.
-        let build =
-            || cache.build(&Context::new(device)?, &source, "", |_| Ok::<_, cl_core::Error>(()));
+        let build = || {
+            cache.build(&Context::new(device)?, &source, &options, |_| Ok::<_, cl_core::Error>(()))
+        };
         let (mut misses, mut hits) = (Vec::new(), Vec::new());
         println!("{device}, driver {}", device.driver_version);
         for round in 0..ROUNDS {

@@ -4,10 +4,11 @@ use std::fs::File;
 use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, io};
 
-use cl_core::{Context, Program};
+use cl_core::{Context, Device, Program};
 
 use crate::entry::{Entry, LARGEST, label};
 use crate::folder::{self, Folder};
+use crate::inputs::Inputs;
 use crate::key::Key;
 use crate::{Cache, ItemKind};
 
@@ -38,8 +39,8 @@ pub enum Outcome {
     Miss,
     /// There was an entry, but the source had to be compiled again.
     Replaced(Rejection),
-    /// No file was looked for: the cache is off, or the source includes files, whose contents the
-    /// key cannot cover.
+    /// No entry was looked for: the cache is off, or no key can cover the build, as when the name of
+    /// a header is computed. [`Built::store_error`] then says why.
     Bypassed,
 }
 
@@ -107,14 +108,18 @@ impl Cache {
         let device = context.device();
         let mut timings = Timings::default();
         let _guard = timed(&mut timings.lookup, || self.guard(device));
-        let slot = timed(&mut timings.lookup, || {
-            let folder = self.folder.as_ref().filter(|_| !includes_files(source, options))?;
-            Some((folder, Key::program(device, source, options)))
+        let place = timed(&mut timings.lookup, || {
+            let folder = self.folder.as_ref()?;
+            Some(Place::find(folder, device, source, options))
         });
+        let (place, mut store_error) = match place.transpose() {
+            Ok(place) => (place, None),
+            Err(why) => (None, Some(why)),
+        };
 
-        let mut outcome = if slot.is_some() { Outcome::Miss } else { Outcome::Bypassed };
-        if let Some((folder, key)) = slot
-            && let Some(entry) = timed(&mut timings.lookup, || look_up(folder, key))
+        let mut outcome = if place.is_some() { Outcome::Miss } else { Outcome::Bypassed };
+        if let Some(place) = &place
+            && let Some(entry) = timed(&mut timings.lookup, || place.read())
         {
             match entry.and_then(|e| load(context, e, options, &mut self_test, &mut timings)) {
                 Ok(built) => return Ok(built),
@@ -125,21 +130,32 @@ impl Cache {
             }
         }
 
-        let program =
-            timed(&mut timings.driver, || Program::from_source(context, source, options))?;
+        let text = match &place {
+            // NVIDIA's own cache goes by the source alone, and would miss an edited header.
+            Some(place) if place.inputs.has_headers => &format!("{source}\n\n// {}\n", place.key),
+            _ => source,
+        };
+        let program = timed(&mut timings.driver, || Program::from_source(context, text, options))?;
         let log = program.build_log().unwrap_or_default();
         // Before saving, also because PoCL adds the code of a first launch to the binary.
         let tested = timed(&mut timings.self_test, || self_test(&program))?;
-        let store_error = slot.and_then(|(folder, key)| {
-            timed(&mut timings.store, || self.store(folder, key, &program, &log)).err()
-        });
+        if let Some(place) = &place {
+            let store = || {
+                if Inputs::read(source, options) != Ok(place.inputs) {
+                    return Err(io::Error::other("a header changed during the build"));
+                }
+                self.store(place, &program, &log)
+            };
+            store_error = timed(&mut timings.store, store).err();
+        }
         if let Some(error) = &store_error {
             tracing::warn!("the program for {device} was not cached: {error}");
         }
         Ok(Built { program, tested, outcome, timings, log, store_error })
     }
 
-    fn store(&self, folder: &Folder, key: Key, program: &Program, log: &str) -> io::Result<()> {
+    fn store(&self, place: &Place, program: &Program, log: &str) -> io::Result<()> {
+        let Place { folder, key, .. } = *place;
         // First, because fetching a binary can cost as much as compiling it.
         folder.make_private()?;
         let payload = program.binary().map_err(io::Error::other)?;
@@ -157,12 +173,27 @@ impl Cache {
     }
 }
 
-fn look_up(folder: &Folder, key: Key) -> Option<Result<Entry, Rejection>> {
-    let path = folder.file(key, ItemKind::Program);
-    let entry = folder::read(&path, key)?;
-    // Eviction goes by this time. A read-only cache still serves hits.
-    let _ = File::options().write(true).open(path).and_then(|f| f.set_modified(SystemTime::now()));
-    Some(entry.map_err(Rejection::Damaged))
+/// Where a program's entry is, or will be.
+struct Place<'a> {
+    folder: &'a Folder,
+    key: Key,
+    inputs: Inputs,
+}
+
+impl<'a> Place<'a> {
+    fn find(folder: &'a Folder, device: &Device, source: &str, options: &str) -> io::Result<Self> {
+        let inputs = Inputs::read(source, options).map_err(io::Error::other)?;
+        Ok(Self { folder, key: Key::program(device, source, options, inputs.digest), inputs })
+    }
+
+    fn read(&self) -> Option<Result<Entry, Rejection>> {
+        let path = self.folder.file(self.key, ItemKind::Program);
+        let entry = folder::read(&path, self.key)?;
+        // Eviction goes by this time. A read-only cache still serves hits.
+        let file = File::options().write(true).open(path);
+        let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
+        Some(entry.map_err(Rejection::Damaged))
+    }
 }
 
 #[allow(unsafe_code)]
@@ -186,11 +217,6 @@ fn load<T, E>(
         log: entry.log,
         store_error: None,
     })
-}
-
-fn includes_files(source: &str, options: &str) -> bool {
-    options.split_whitespace().any(|option| option.starts_with("-include"))
-        || source.split('#').skip(1).any(|directive| directive.trim_start().starts_with("include"))
 }
 
 fn timed<T>(total: &mut Duration, work: impl FnOnce() -> T) -> T {

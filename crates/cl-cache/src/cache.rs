@@ -37,7 +37,7 @@ impl Default for Cache {
 
 impl Cache {
     /// A cache in the subfolder `cl-cache` of `dir`. The subfolder is private to the user, whoever
-    /// may use `dir`.
+    /// may use `dir`. On Windows it must lie within the user's profile, or nothing is kept.
     pub fn at(dir: impl AsRef<Path>) -> Self {
         Self { folder: Some(Folder::new(dir.as_ref().join(SUBFOLDER))), ..Self::off() }
     }

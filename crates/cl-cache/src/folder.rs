@@ -1,7 +1,7 @@
 //! The private folder, and the names of the files in it.
 
 use std::fmt;
-use std::fs::{self, DirBuilder, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -9,6 +9,7 @@ use tempfile::NamedTempFile;
 
 use crate::entry::{Damage, Entry};
 use crate::key::Key;
+use crate::private;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Folder(PathBuf);
@@ -104,22 +105,7 @@ impl Folder {
     }
 
     pub(crate) fn make_private(&self) -> io::Result<()> {
-        let mut builder = DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&self.0)?;
-        #[cfg(unix)]
-        {
-            use std::os::unix::fs::PermissionsExt;
-            let metadata = fs::metadata(&self.0)?;
-            if !owned(&metadata) || !owned(&fs::symlink_metadata(&self.0)?) {
-                return Err(io::Error::other("the cache folder belongs to another user"));
-            }
-            if metadata.permissions().mode() & 0o077 != 0 {
-                fs::set_permissions(&self.0, fs::Permissions::from_mode(0o700))?;
-            }
-        }
-        Ok(())
+        private::create_folder(&self.0)
     }
 }
 
@@ -128,22 +114,5 @@ pub(crate) fn read(path: &Path, key: Key) -> Option<Result<Entry, Damage>> {
     // Opening a pipe would block.
     let file = fs::metadata(path).ok()?.is_file().then(|| File::open(path))?.ok()?;
     let metadata = file.metadata().ok()?;
-    // A binary is code, and a checksum does not say who wrote it.
-    if !owned(&metadata) {
-        return Some(Err("it belongs to another user"));
-    }
-    Some(Entry::decode(file, metadata.len(), key))
-}
-
-#[cfg(unix)]
-#[allow(unsafe_code)]
-fn owned(metadata: &Metadata) -> bool {
-    // SAFETY: `geteuid` has no preconditions.
-    std::os::unix::fs::MetadataExt::uid(metadata) == unsafe { libc::geteuid() }
-}
-
-/// The access list of a user's cache folder already keeps others out.
-#[cfg(not(unix))]
-fn owned(_: &Metadata) -> bool {
-    true
+    Some(private::check(path, &metadata).and_then(|()| Entry::decode(file, metadata.len(), key)))
 }

@@ -15,8 +15,9 @@ pub(crate) struct Key(pub(crate) [u8; 32]);
 
 impl Key {
     /// Leaves out what tells twins apart, so that they share the entry.
-    pub(crate) fn program(device: &Device, source: &str, options: &str) -> Self {
-        Self::of([["program", source, options].as_slice(), &model(device)].concat())
+    pub(crate) fn program(device: &Device, source: &str, options: &str, inputs: [u8; 32]) -> Self {
+        let inputs = hex::encode(inputs);
+        Self::of([["program", source, options, &inputs].as_slice(), &model(device)].concat())
     }
 
     /// Tells twins apart: one may be slower, or broken.
@@ -46,11 +47,16 @@ impl Key {
     fn of(fields: Vec<&str>) -> Self {
         let mut hash = Sha256::new();
         for field in [FORMAT, std::env::consts::ARCH].into_iter().chain(fields) {
-            hash.update((field.len() as u64).to_le_bytes());
-            hash.update(field);
+            hash_field(&mut hash, field.as_bytes());
         }
         Self(hash.finalize().into())
     }
+}
+
+/// Hashes the length too, so that fields cannot run into each other.
+pub(crate) fn hash_field(hash: &mut Sha256, field: &[u8]) {
+    hash.update((field.len() as u64).to_le_bytes());
+    hash.update(field);
 }
 
 /// The path of the running executable. One program's crash says little about another's kernels.

@@ -3,6 +3,7 @@
 #[path = "../cl_support/mod.rs"]
 mod cl_support;
 mod damage;
+mod headers;
 #[cfg(unix)]
 mod unix;
 
@@ -26,7 +27,6 @@ fn main() -> ExitCode {
         source_and_options_are_in_the_key: pocl(),
         twins_share_an_entry: Setup::pocl_twins().warm(),
         vendors_do_not_share_an_entry: Setup::pocl_and_oclgrind().warm(),
-        an_edited_header_is_noticed: pocl(),
         damage_never_reaches_the_driver: pocl().faults(),
         a_refused_entry_is_replaced: pocl().faults(),
         an_entry_that_fails_its_test_is_replaced: pocl().faults(),
@@ -44,7 +44,7 @@ fn main() -> ExitCode {
     ];
     let helper =
         Test::helper("build", || print!("{}", build(&Cache::default(), &context(), 1).outcome));
-    let all = isolated.into_iter().chain(sandboxed).chain([helper]);
+    let all = isolated.into_iter().chain(sandboxed).chain([helper]).chain(headers::tests());
     #[cfg(unix)]
     let all = all.chain(unix::tests());
     harness::run(all)
@@ -126,15 +126,6 @@ fn twins_share_an_entry() {
 
 fn vendors_do_not_share_an_entry() {
     assert_outcomes([(0, "miss"), (1, "miss"), (0, "hit"), (1, "hit")]);
-}
-
-fn an_edited_header_is_noticed() {
-    let folder = tempfile::tempdir().unwrap();
-    let source = format!("# include \"{}/step.h\"\n{SOURCE}", folder.path().display());
-    for step in [2, 3] {
-        fs::write(folder.path().join("step.h"), format!("#define STEP {step}\n")).unwrap();
-        assert_builds(&context(), &source, "", step, "bypassed");
-    }
 }
 
 fn rebuilt_after(fault: Fault) -> Outcome {
