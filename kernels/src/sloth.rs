@@ -30,7 +30,11 @@ pub const TEAM: Program = Program {
     options: OPTIONS,
 };
 
+/// [`TEAM`] for compute capability 7.0 and later, where it is faster.
+pub const TEAM_VOLTA: Program =
+    Program { name: "sloth-team-volta", options: "-cl-std=CL1.2 -DVOLTA", ..TEAM };
+
 /// The work-items that share a piece in [`TEAM`].
 pub const TEAM_SIZE: usize = 16;
 
-pub(crate) const PROGRAMS: &[Program] = &[PORTABLE, PTX, TEAM];
+pub(crate) const PROGRAMS: &[Program] = &[PORTABLE, PTX, TEAM, TEAM_VOLTA];

@@ -30,6 +30,10 @@ fn main() -> ExitCode {
             .only_if(on_gpu, needs),
         test("team_field_matches_the_reference", || field_parity(sloth::TEAM, sloth::TEAM_SIZE))
             .only_if(on_gpu, needs),
+        test("volta_team_field_matches_the_reference", || {
+            field_parity(sloth::TEAM_VOLTA, sloth::TEAM_SIZE)
+        })
+        .only_if(on_gpu, needs),
         test("encoder_matches_the_reference_around_launch_sizes", launch_boundaries),
         test("encoder_matches_the_reference_over_many_layers", many_layers),
         test("encoder_names_the_lowest_piece_out_of_range", out_of_range),
@@ -79,6 +83,10 @@ impl Field {
 fn field_parity(program: Program, team: usize) {
     let mut devices = harness::devices();
     devices.retain(|device| program.dialect != Dialect::Ptx || device.vendor == Vendor::Nvidia);
+    if program.name == sloth::TEAM_VOLTA.name {
+        devices
+            .retain(|device| device.compute_capability.is_some_and(|version| version.major >= 7));
+    }
     assert!(!devices.is_empty(), "no selected device runs {}", program.name);
     for device in devices {
         let field = Field::new(&device, program, team);

@@ -57,6 +57,8 @@ pub struct DeviceInfo {
     pub unified_memory: bool,
     /// Whether a display watchdog ends long kernels, where the driver tells.
     pub watchdog: Option<bool>,
+    /// An NVIDIA card's compute capability, where the driver tells.
+    pub compute_capability: Option<Version>,
     /// The UUID, where the driver tells.
     pub uuid: Option<Uuid>,
     /// The PCI address, where the driver tells. One that comes without its domain is given in

@@ -13,6 +13,7 @@ use crate::{
 };
 
 const PCI_BUS_INFO_KHR: u32 = 0x410f;
+const COMPUTE_CAPABILITY_NV: [u32; 2] = [0x4000, 0x4001];
 const KERNEL_EXEC_TIMEOUT_NV: u32 = 0x4005;
 const PCI_BUS_ID_NV: u32 = 0x4008;
 const PCI_SLOT_ID_NV: u32 = 0x4009;
@@ -105,6 +106,7 @@ fn facts(
         // Deprecated since OpenCL 2.0, so a driver may refuse it.
         unified_memory: raw.host_unified_memory().unwrap_or(false),
         watchdog: None,
+        compute_capability: None,
         uuid: None,
         pci: None,
         extensions: raw.extensions()?.split_whitespace().map(str::to_owned).collect(),
@@ -113,9 +115,10 @@ fn facts(
         knows_pci_domain: false,
     };
     let optional = Optional { raw, info: &info };
-    let place = optional.pci();
+    let (place, compute_capability) = (optional.pci(), optional.compute_capability());
     (info.name, info.watchdog, info.uuid) =
         (optional.full_name(), optional.watchdog(), optional.uuid());
+    info.compute_capability = compute_capability;
     if let Some((address, knows_domain)) = place {
         (info.pci, info.knows_pci_domain) = (Some(address), knows_domain);
     }
@@ -189,6 +192,11 @@ impl Optional<'_> {
 
     fn nvidia(&self, parameter: u32) -> Option<u32> {
         self.query("cl_nv_device_attribute_query", parameter)
+    }
+
+    fn compute_capability(&self) -> Option<Version> {
+        let [major, minor] = COMPUTE_CAPABILITY_NV.map(|parameter| self.nvidia(parameter));
+        Some(Version { major: major?, minor: minor? })
     }
 
     fn watchdog(&self) -> Option<bool> {

@@ -37,7 +37,9 @@ pub(super) fn bulk_variants(device: &Device) -> Vec<Variant> {
 
 /// A program for small batches, if the device has one.
 pub(super) fn quick_variant(device: &Device) -> Option<Variant> {
-    let variant = Variant { program: sloth::TEAM, team: sloth::TEAM_SIZE, width_per_unit: 17 };
+    let is_volta = device.compute_capability.is_some_and(|version| version.major >= 7);
+    let program = if is_volta { sloth::TEAM_VOLTA } else { sloth::TEAM };
+    let variant = Variant { program, team: sloth::TEAM_SIZE, width_per_unit: 17 };
     speaks_ptx(device).then_some(variant)
 }
 

@@ -34,6 +34,9 @@ pub(super) const OVERLAP_STEPS: usize = 16;
 /// it much. It gets only what it would finish if it were so many times slower than expected.
 pub(super) const MINOR_DIVISOR: f64 = 8.0;
 pub(super) const MINOR_CAUTION: f64 = 4.0;
+/// The part of a device's round trip that the host can fill without risk, since it starts late and
+/// its speed varies. A lighter load makes a quick kernel quicker: 1,101 pieces gain 15%.
+pub(super) const SAFE_HOST_TIME: f64 = 0.7;
 /// Lateness that is put down to the host: two ticks of the coarsest timer, that of Windows.
 pub(super) const LATE_GRACE: f64 = 0.032;
 /// A step may take this many times its latency, on top of the timeout.

@@ -54,13 +54,14 @@ pub(super) fn share(mut offers: Vec<Offer>, pieces: usize) -> Shares {
     }
     let time = finish_time(&mut offers, pieces);
     let host = offers.iter().find(|offer| offer.device.is_none());
-    let host = host.map_or(0, |host| host.capacity(time)).min(pieces);
-    // Where a latency sets the time there is room to spare, and the first devices take it all.
-    let mut left = pieces;
+    let on_host = |time| host.map_or(0, |host| host.capacity(time)).min(pieces);
+    // Where a latency sets the time there is room to spare. The host then keeps only what it will
+    // surely finish, and the first devices take the rest.
+    let mut left = pieces - on_host(time * SAFE_HOST_TIME);
     let devices = offers.iter().filter_map(|offer| {
         let (device, its_own) = (offer.device?, offer.capacity(time).min(left));
         left -= its_own;
         (its_own > 0).then_some((device, its_own))
     });
-    Shares { host, devices: devices.collect() }
+    Shares { host: on_host(time), devices: devices.collect() }
 }
