@@ -292,6 +292,20 @@ impl Schedule {
         })
     }
 
+    /// A line for each device that has been dropped since the last call.
+    pub(crate) fn take_warnings(&mut self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (device, report) in self.policy.devices.iter().zip(&mut self.device_reports) {
+            if let (Condition::Dropped { reason, .. }, None) =
+                (&device.health.condition, &report.dropped)
+            {
+                warnings.push(format!("{} was dropped: {reason}", report.name));
+                report.dropped = Some(reason.clone());
+            }
+        }
+        warnings
+    }
+
     pub(crate) fn reports(&self) -> Vec<WorkerReport> {
         let devices = self.policy.devices.iter().enumerate().map(|(index, device)| {
             let mut report = self.device_reports[index].clone();

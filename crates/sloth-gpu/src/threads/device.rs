@@ -47,7 +47,6 @@ pub(crate) struct DeviceLink {
 impl DeviceLink {
     /// Drops the device, because opening or driving it has failed.
     pub(crate) fn fail(&self, fault: Fault) {
-        self.log(&fault);
         let mut state = self.shared.lock();
         state.schedule.drop_device(self.device, fault.reason);
         state.wake_callers();

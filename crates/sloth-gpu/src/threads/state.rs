@@ -197,7 +197,10 @@ impl Drop for Locked<'_> {
     fn drop(&mut self) {
         self.wake_whoever_has_work();
         let to_wake = std::mem::take(&mut self.to_wake);
+        let warnings = self.schedule.take_warnings();
         self.guard = None;
+        // First, so that a caller that then ends the process cannot cut one off.
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         to_wake.iter().for_each(Thread::unpark);
     }
 }
