@@ -27,6 +27,7 @@ fn main() -> ExitCode {
         offsets_count_elements,
         bad_requests_are_refused,
         pinned_transfers_chain,
+        pinned_memory_of_the_callers_is_used_in_place_and_freed,
         a_lent_buffer_is_a_kernel_argument,
         an_arena_carves_and_reuses,
         handles_keep_their_context,
@@ -100,6 +101,27 @@ fn bad_requests_are_refused() {
         Buffer::<u32>::new(queue.context(), usize::MAX / 4 + 2).unwrap_err().is_out_of_memory()
     );
     assert!(matches!(Program::from_source(queue.context(), SOURCE, "\0"), Err(Error::Invalid(_))));
+}
+
+fn pinned_memory_of_the_callers_is_used_in_place_and_freed() {
+    struct Owned(Vec<u8>, #[expect(dead_code)] std::sync::Arc<()>);
+    impl AsMut<[u8]> for Owned {
+        fn as_mut(&mut self) -> &mut [u8] {
+            &mut self.0
+        }
+    }
+    let queue = Queue::new(&Context::new(&harness::devices()[0]).unwrap()).unwrap();
+    let (buffer, owners) =
+        (Buffer::<u8>::new(queue.context(), 2).unwrap(), std::sync::Arc::new(()));
+    let memory = Owned(vec![1, 2, 3, 4], owners.clone());
+    let address = memory.0.as_ptr();
+    let mut pinned = PinnedBuffer::from_memory(&queue, memory).unwrap();
+    queue.upload(&mut pinned, ..2, &buffer, 0).unwrap();
+    queue.download(&mut pinned, 2.., &buffer, 0).unwrap().wait(LONG).unwrap();
+    assert_eq!(pinned.as_slice().unwrap(), [1, 2, 1, 2]);
+    assert_eq!(pinned.as_slice().unwrap().as_ptr(), address);
+    drop(pinned);
+    assert!(harness::eventually(|| std::sync::Arc::strong_count(&owners) == 1));
 }
 
 fn pinned_transfers_chain() {

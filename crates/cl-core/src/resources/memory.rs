@@ -29,7 +29,7 @@ pub(super) unsafe fn allocate(
 ) -> Result<Handle> {
     let device = context.device();
     // ROCm would put the buffer in host memory without a word, where kernels crawl.
-    if flags & cl::CL_MEM_ALLOC_HOST_PTR == 0
+    if flags & (cl::CL_MEM_ALLOC_HOST_PTR | cl::CL_MEM_USE_HOST_PTR) == 0
         && !device.unified_memory
         && let Some(free) = device.free_memory().filter(|free| bytes as u64 > *free)
     {

@@ -1,6 +1,7 @@
 //! Host memory that a device reaches at full speed.
 #![allow(unsafe_code)]
 
+use std::any::Any;
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ops::{Range, RangeBounds};
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use cl3::command_queue as cl;
 use cl3::error_codes::CL_MAP_FAILURE;
-use cl3::memory::{CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR};
+use cl3::memory::{CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_USE_HOST_PTR};
 use cl3::types::{CL_NON_BLOCKING, cl_mem};
 
 use super::argument::{Sealed, Target, Value, element_of};
@@ -55,9 +56,17 @@ pub struct PinnedBuffer<T> {
 struct Pages {
     /// `None` while the memory is lent to kernels.
     mapping: Option<Mapping>,
-    buffer: Handle,
+    was_lent: bool,
+    memory: Arc<Memory>,
     bytes: usize,
     context: Context,
+}
+
+#[derive(Debug)]
+struct Memory {
+    buffer: Handle,
+    /// Its owner, unless that is the driver. It is dropped after the buffer.
+    host: Option<Box<dyn Any + Send + Sync>>,
 }
 
 #[derive(Debug)]
@@ -66,6 +75,26 @@ struct Mapping {
     address: usize,
     event: Event,
     queue: Arc<QueueState>,
+}
+
+impl PinnedBuffer<u8> {
+    /// Pins memory of your own, such as a mapping of huge pages, which NVIDIA pins six times as fast
+    /// as it allocates. It should start on a page. It is leaked if this is dropped while lent.
+    pub fn from_memory(
+        queue: &Queue,
+        memory: impl AsMut<[u8]> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let (context, mut memory) = (queue.context().clone(), Box::new(memory));
+        let slice = (*memory).as_mut();
+        if slice.is_empty() {
+            return Self::new(queue, 0);
+        }
+        let bytes = allocation_size::<u8>(&context, slice.len())?;
+        // SAFETY: the owner is boxed and not touched again, and `Memory` drops it after the buffer.
+        let buffer =
+            unsafe { allocate(&context, bytes, CL_MEM_USE_HOST_PTR, slice.as_mut_ptr().cast()) }?;
+        Self::map(queue, Memory { buffer, host: Some(memory) }, bytes, bytes)
+    }
 }
 
 impl<T: Pod> PinnedBuffer<T> {
@@ -87,7 +116,12 @@ impl<T: Pod> PinnedBuffer<T> {
         let bytes = allocation_size::<T>(&context, len)?;
         // SAFETY: the driver allocates the host memory.
         let buffer = unsafe { allocate(&context, bytes, CL_MEM_ALLOC_HOST_PTR, ptr::null_mut()) }?;
-        let pages = Pages { mapping: None, buffer, bytes, context };
+        Self::map(queue, Memory { buffer, host: None }, bytes, len)
+    }
+
+    fn map(queue: &Queue, memory: Memory, bytes: usize, len: usize) -> Result<Self> {
+        let (memory, context) = (Arc::new(memory), queue.context().clone());
+        let pages = Pages { mapping: None, was_lent: false, memory, bytes, context };
         let state = InUse { memory: Some(pages), last: None };
         let mut pinned = Self { state, len, element: PhantomData };
         queue.reclaim(&mut pinned)?.wait(PINNING_TIMEOUT)?;
@@ -228,7 +262,7 @@ impl Pages {
         if self.mapping.as_ref().is_some_and(|mapping| !mapping.event.has_failed()) {
             return Err(Error::Invalid("the pinned buffer is not lent".to_owned()));
         }
-        let (memory, bytes, mut address) = (self.buffer.raw(), self.bytes, ptr::null_mut());
+        let (memory, bytes, mut address) = (self.memory.buffer.raw(), self.bytes, ptr::null_mut());
         let access = CL_MAP_READ | CL_MAP_WRITE;
         // SAFETY: the range is the whole buffer.
         let event = Event::enqueue(queue, "clEnqueueMapBuffer", None, |queue| unsafe {
@@ -256,20 +290,29 @@ impl Pages {
         // SAFETY: the address is this buffer's mapping, and `&mut self` shows that no slice of it
         // lives.
         let event = Event::enqueue(queue, "clEnqueueUnmapMemObject", None, |queue| unsafe {
-            cl::enqueue_unmap_mem_object(queue, self.buffer.raw(), address, 0, null())
+            cl::enqueue_unmap_mem_object(queue, self.memory.buffer.raw(), address, 0, null())
         })?;
-        self.mapping = None;
+        (self.mapping, self.was_lent) = (None, true);
         Ok(event)
     }
 }
 
 impl Drop for Pages {
     fn drop(&mut self) {
+        let Some(queue) = self.mapping.as_ref().map(|mapping| mapping.queue.clone()) else {
+            if self.was_lent && self.memory.host.is_some() {
+                // Kernels on any queue may still be using it.
+                std::mem::forget(self.memory.clone());
+            }
+            return;
+        };
         // Some drivers never free a buffer that is released while it is mapped.
-        if let Some(queue) = self.mapping.as_ref().map(|mapping| mapping.queue.clone())
-            && let Err(error) = self.unmap(&queue).and_then(|_| queue.flush())
-        {
-            tracing::debug!("releasing a pinned buffer: {error}");
+        let last = self
+            .unmap(&queue)
+            .inspect_err(|error| tracing::debug!("releasing a pinned buffer: {error}"));
+        _ = queue.flush();
+        if self.memory.host.is_some() {
+            drop(InUse { memory: Some(self.memory.clone()), last: last.ok() });
         }
     }
 }
@@ -281,6 +324,6 @@ impl<T: 'static> Sealed for PinnedBuffer<T> {
         if pages.mapping.is_some() {
             return Err(Error::Invalid("lend a pinned buffer before giving it to a kernel".into()));
         }
-        Ok(Value::Buffer(pages.buffer.raw(), element_of::<T>()))
+        Ok(Value::Buffer(pages.memory.buffer.raw(), element_of::<T>()))
     }
 }
