@@ -150,7 +150,10 @@ impl EncoderBuilder {
                     "sloth-device",
                     &device,
                     move |context| OpenClWorker::open(context, &cache, budget),
-                    move |worker| link.drive(worker),
+                    move |worker| {
+                        link.drive(worker);
+                        Ok(())
+                    },
                     move |fault| failed.fail(fault),
                 )
             });

@@ -6,6 +6,7 @@ mod error;
 mod health;
 mod ledger;
 mod opencl;
+mod pages;
 mod policy;
 mod report;
 mod schedule;

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::ledger::{CallerId, Failure, JobId, Work};
-use crate::policy::LARGEST_SLOT;
+use crate::policy::{LARGEST_SLOT, OpenStream};
 use crate::threads::{BufferMemory, Checksum, Locked};
 use crate::{OpenCLEncodeError, OpenClEncoder};
 
@@ -27,7 +27,6 @@ pub struct Stream<'a> {
     caller: CallerId,
     layers: usize,
     checksum: Option<Checksum>,
-    max_delay: Option<f64>,
     /// Locked only under the pipeline's lock.
     queue: Mutex<Queue>,
 }
@@ -80,9 +79,11 @@ impl<'a> Stream<'a> {
 
     pub(crate) fn new(encoder: &'a OpenClEncoder, layers: usize) -> Self {
         let mut state = encoder.pipeline.lock();
-        state.streams += 1;
         let caller = state.schedule.ledger.add_caller();
-        Self { encoder, caller, layers, checksum: None, max_delay: None, queue: Mutex::default() }
+        let open =
+            OpenStream { layers, max_delay: None, remaining: usize::MAX, largest_request: 0 };
+        state.schedule.streams_mut().insert(caller, open);
+        Self { encoder, caller, layers, checksum: None, queue: Mutex::default() }
     }
 
     /// Computes [`Encoded::checksums`] in the pass that checks each piece, from the very bytes that
@@ -96,14 +97,17 @@ impl<'a> Stream<'a> {
     /// Keeps in flight only what the workers finish in about this time, or else one task for each
     /// thread. A device that takes longer over a piece is then left out.
     #[must_use]
-    pub fn with_max_delay(mut self, delay: Duration) -> Self {
-        self.max_delay = Some(delay.as_secs_f64());
+    pub fn with_max_delay(self, delay: Duration) -> Self {
+        self.describe(&mut self.encoder.pipeline.lock()).max_delay = Some(delay.as_secs_f64());
         self
     }
 
-    /// Says how much will come, so that drivers start at once if that is worth it.
+    /// Says how much will come, so that drivers start at once if that is worth it, and a short
+    /// stream stays on the CPU if that is sooner. Any other amount works too.
     #[must_use]
     pub fn with_expected_pieces(self, pieces: u64) -> Self {
+        self.describe(&mut self.encoder.pipeline.lock()).remaining =
+            pieces.try_into().unwrap_or(usize::MAX);
         self.encoder.expect_work(pieces as f64 * self.layers as f64);
         self
     }
@@ -180,6 +184,8 @@ impl<'a> Stream<'a> {
         waits: bool,
     ) -> Result<Option<Buffer<'_>>, OpenCLEncodeError> {
         let mut state = self.encoder.pipeline.lock();
+        let open = self.describe(&mut state);
+        open.largest_request = open.largest_request.max(most.min(Self::MAX_PIECES));
         let (mut queue, capacity) = loop {
             let queue = self.queue();
             if let Some(failure) = queue.failure.or(queue.is_closed.then_some(Failure::Cancelled)) {
@@ -187,7 +193,7 @@ impl<'a> Stream<'a> {
                 return Err(self.encoder.error(failure));
             }
             let policy = &state.schedule.policy;
-            let window = policy.window(self.layers, self.max_delay) / state.streams;
+            let window = policy.window(&state.schedule.ledger, self.caller);
             let capacity = most.clamp(1, policy.buffer_size(window));
             let has_room = queue.pieces + capacity <= window && queue.buffers < MOST_BUFFERS;
             if has_room || queue.buffers < 2 {
@@ -238,6 +244,11 @@ impl<'a> Stream<'a> {
         state.wake_caller(self.caller);
     }
 
+    /// What the policy knows of it.
+    fn describe<'s>(&self, state: &'s mut Locked) -> &'s mut OpenStream {
+        state.schedule.streams_mut().get_mut(&self.caller).expect("it is open")
+    }
+
     fn queue(&self) -> MutexGuard<'_, Queue> {
         self.queue.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -257,7 +268,7 @@ impl Drop for Stream<'_> {
             }
             queue.pop();
         }
-        state.streams -= 1;
+        state.schedule.streams_mut().remove(&self.caller);
     }
 }
 
@@ -347,13 +358,14 @@ impl Buffer<'_> {
     /// If `pieces` is more than the capacity.
     pub fn submit(mut self, pieces: usize) {
         self.require_room(pieces);
-        let Stream { encoder, caller, layers, checksum, max_delay, .. } = *self.stream;
+        let Stream { encoder, caller, layers, checksum, .. } = *self.stream;
         encoder.add_work(pieces as f64 * layers as f64);
         self.stream.change(|state, queue| {
             if let Some(memory) = self.memory.take_if(|_| pieces > 0 && queue.failure.is_none()) {
-                let window = state.schedule.policy.window(layers, max_delay);
-                let job =
-                    state.submit(caller, memory, pieces, Work::Encode { layers, window }, checksum);
+                let open = self.stream.describe(state);
+                // A stream that outruns what it said may go on for any time.
+                open.remaining = open.remaining.checked_sub(pieces).unwrap_or(usize::MAX);
+                let job = state.submit(caller, memory, pieces, Work::Encode { layers }, checksum);
                 queue.set(self.number, Entry::Submitted(job, pieces));
             }
         });

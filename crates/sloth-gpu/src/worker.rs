@@ -3,15 +3,11 @@
 use std::ops::Range;
 use std::task::Poll;
 
+use memmap2::MmapMut;
 use sloth_cpu::{IV_SIZE, PIECE_SIZE};
 
 /// A piece with its IV.
 pub(crate) const STAGED_PIECE_SIZE: usize = PIECE_SIZE + IV_SIZE;
-
-/// The bytes to allocate for a slot: its pieces, then their IVs, and a page to align them in.
-pub(crate) fn slot_bytes(capacity: usize) -> usize {
-    capacity * STAGED_PIECE_SIZE + PIECE_SIZE
-}
 
 /// When a step's kernels ran, in seconds on the device's clock, if the driver tells.
 pub(crate) type Span = Option<Range<f64>>;
@@ -25,8 +21,8 @@ pub(crate) trait Worker {
 
     fn abilities(&self) -> Abilities;
 
-    /// Makes a slot's memory for so many pieces. Pinning is slow, so this runs on a second thread.
-    fn allocator(&self) -> impl Fn(usize) -> Result<Self::Memory, Fault> + Send + use<Self>;
+    /// Makes a slot of this memory. No step is running.
+    fn pin(&mut self, memory: MmapMut) -> Result<Self::Memory, Fault>;
 
     /// Starts a step without waiting for it. The slots that it names have memory.
     fn start(
@@ -40,7 +36,7 @@ pub(crate) trait Worker {
 }
 
 /// Host memory that a device reaches at full speed.
-pub(crate) trait SlotMemory: Send {
+pub(crate) trait SlotMemory {
     /// The pieces and then the IVs, initialised. They stay in place until `self` is dropped.
     fn bytes(&mut self) -> Result<&mut [u8], Fault>;
 }

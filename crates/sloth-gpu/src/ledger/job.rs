@@ -13,10 +13,13 @@ pub(crate) struct CallerId(pub(super) u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Work {
-    /// `window` is how many pieces its stream may have in flight; zero for a call.
-    Encode { layers: usize, window: usize },
+    Encode {
+        layers: usize,
+    },
     /// Run the caller's function on the host, on so many pieces at a time.
-    Apply { pieces: usize },
+    Apply {
+        pieces: usize,
+    },
 }
 
 /// Why a job ends unfinished.
@@ -96,7 +99,7 @@ impl Job {
 
     /// Its layers, if it encodes.
     pub(crate) fn layers(&self) -> Option<usize> {
-        if let Work::Encode { layers, .. } = self.work { Some(layers) } else { None }
+        if let Work::Encode { layers } = self.work { Some(layers) } else { None }
     }
 
     pub(crate) fn slot(&self) -> Option<(usize, usize)> {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use rangemap::RangeSet;
 
-use super::job::{CallerId, Job, JobId, Lease, Work};
+use super::job::{CallerId, Job, JobId, Lease};
 
 /// The unfinished jobs with the same layers, which can share launches and tasks.
 #[derive(Debug, Default)]
@@ -15,8 +15,6 @@ pub(crate) struct Class {
     pub(crate) size: usize,
     pub(crate) pending: usize,
     pub(crate) leased: usize,
-    /// The largest window of a stream that has been among them.
-    pub(crate) window: usize,
     /// The jobs with pending pieces. Those of the caller that was served longest ago come first.
     waiting: VecDeque<(CallerId, JobId)>,
 }
@@ -61,9 +59,6 @@ impl Jobs {
             class.size += job.size();
             class.pending += job.size();
             class.waiting.push_back((job.caller(), job.id()));
-            if let Work::Encode { window, .. } = job.work() {
-                class.window = class.window.max(window);
-            }
         }
         self.by_id.insert(job.id(), job);
     }

@@ -1,6 +1,6 @@
 //! A device's pinned memory.
 
-use crate::worker::slot_bytes;
+use crate::worker::STAGED_PIECE_SIZE;
 
 /// A device writes only staging. A slot never changes its role, so a transfer that lands after its
 /// time cannot reach an original or a checked encoding.
@@ -34,7 +34,7 @@ impl Slot {
 
     /// Its pinned memory.
     pub(crate) fn bytes(&self) -> usize {
-        if self.capacity > 0 { slot_bytes(self.capacity) } else { 0 }
+        self.capacity * STAGED_PIECE_SIZE
     }
 
     pub(crate) fn is_free(&self) -> bool {

@@ -6,17 +6,17 @@ mod tuning;
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::task::Poll;
 
 use cl_cache::Cache;
 use cl_core::{Buffer, Context, Event, PinnedBuffer, PooledQueue, Queue, QueuePool};
+use memmap2::MmapMut;
 use sloth_cpu::{IV_SIZE, PIECE_SIZE};
 
 use self::program::SlothKernel;
 pub use self::rate::kernel_rate;
 use crate::worker::{
-    Abilities, Fault, STAGED_PIECE_SIZE, SlotMemory, Span, Step, Transfer, Worker, slot_bytes,
+    Abilities, Fault, STAGED_PIECE_SIZE, SlotMemory, Span, Step, Transfer, Worker,
 };
 
 impl From<cl_core::Error> for Fault {
@@ -28,8 +28,8 @@ impl From<cl_core::Error> for Fault {
 #[derive(Debug)]
 pub(crate) struct OpenClWorker {
     queues: QueuePool,
-    /// Pinning waits for its queue, so it has one that runs no kernel after the self-tests.
-    setup_queue: Arc<Queue>,
+    /// For self-tests and pinning.
+    setup_queue: Queue,
     kernels: Vec<SlothKernel>,
     abilities: Abilities,
     /// Device memory that no launch has.
@@ -40,13 +40,7 @@ pub(crate) struct OpenClWorker {
     half_done: HashMap<usize, Buffer<u8>>,
 }
 
-#[derive(Debug)]
-pub(crate) struct Pinned {
-    buffer: PinnedBuffer<u8>,
-    /// Where the first piece lies: drivers need not align to pages.
-    start: usize,
-    capacity: usize,
-}
+type Pinned = PinnedBuffer<u8>;
 
 #[derive(Debug)]
 pub(crate) struct Running {
@@ -71,8 +65,7 @@ impl OpenClWorker {
         kernels.extend(quick.and_then(|quick| SlothKernel::load(&setup_queue, cache, quick).ok()));
         let abilities =
             tuning::abilities(device, budget, kernels.iter().map(|k| k.traits).collect());
-        let (setup_queue, idle_buffers, half_done) =
-            (setup_queue.into(), Vec::new(), HashMap::new());
+        let (idle_buffers, half_done) = Default::default();
         let smallest_buffer = abilities.full_load / abilities.queues;
         Ok(Self {
             smallest_buffer,
@@ -148,7 +141,7 @@ impl OpenClWorker {
 
 impl SlotMemory for Pinned {
     fn bytes(&mut self) -> Result<&mut [u8], Fault> {
-        Ok(&mut self.buffer.as_mut_slice()?[self.start..][..self.capacity * STAGED_PIECE_SIZE])
+        Ok(self.as_mut_slice()?)
     }
 }
 
@@ -156,10 +149,11 @@ impl SlotMemory for Pinned {
 fn locate<'a>(
     slots: &'a mut [Option<Pinned>],
     Transfer { slot, pieces, .. }: &Transfer,
-) -> (&'a mut PinnedBuffer<u8>, Range<usize>, Range<usize>) {
-    let Pinned { buffer, start, capacity } = slots[*slot].as_mut().expect("the slot has memory");
+) -> (&'a mut Pinned, Range<usize>, Range<usize>) {
+    let pinned = slots[*slot].as_mut().expect("the slot has memory");
+    let first_iv = pinned.len() / STAGED_PIECE_SIZE * PIECE_SIZE;
     let bytes = |base, size| base + pieces.start * size..base + pieces.end * size;
-    (buffer, bytes(*start, PIECE_SIZE), bytes(*start + *capacity * PIECE_SIZE, IV_SIZE))
+    (pinned, bytes(0, PIECE_SIZE), bytes(first_iv, IV_SIZE))
 }
 
 impl Worker for OpenClWorker {
@@ -170,13 +164,8 @@ impl Worker for OpenClWorker {
         self.abilities.clone()
     }
 
-    fn allocator(&self) -> impl Fn(usize) -> Result<Pinned, Fault> + Send + use<> {
-        let queue = self.setup_queue.clone();
-        move |capacity| {
-            let buffer = PinnedBuffer::<u8>::new(&queue, slot_bytes(capacity))?;
-            let start = buffer.as_slice()?.as_ptr().addr().wrapping_neg() % PIECE_SIZE;
-            Ok(Pinned { buffer, start, capacity })
-        }
+    fn pin(&mut self, memory: MmapMut) -> Result<Pinned, Fault> {
+        Ok(PinnedBuffer::from_memory(&self.setup_queue, memory)?)
     }
 
     fn start(&mut self, step: &Step, slots: &mut [Option<Pinned>]) -> Result<Running, Fault> {

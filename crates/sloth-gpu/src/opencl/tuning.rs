@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use cl_core::{Device, DeviceKind, Kernel, Vendor};
 use opencl_kernels::{Program, sloth};
 
-use crate::worker::{Abilities, KernelTraits, STAGED_PIECE_SIZE, slot_bytes};
+use crate::worker::{Abilities, KernelTraits, STAGED_PIECE_SIZE};
 
 /// NVIDIA's driver has eight hardware channels by default; further queues wait on each other.
 pub(super) const QUEUES: NonZeroUsize = NonZeroUsize::new(8).unwrap();
@@ -73,11 +73,9 @@ pub(super) fn abilities(device: &Device, budget: usize, kernels: Vec<KernelTrait
     Abilities {
         queues: QUEUES.get(),
         full_load: device.compute_units.max(1) as usize * per_unit,
-        largest_buffer: (bytes(device.max_allocation).saturating_sub(slot_bytes(0))
-            / STAGED_PIECE_SIZE)
-            .max(1),
+        largest_buffer: (bytes(device.max_allocation) / STAGED_PIECE_SIZE).max(1),
         // Half of the device's memory is left to the display and other programs.
-        budget: budget.min(bytes(device.global_memory / 2)).max(slot_bytes(1)),
+        budget: budget.min(bytes(device.global_memory / 2)).max(STAGED_PIECE_SIZE),
         kernels,
     }
 }

@@ -16,6 +16,7 @@ pub(crate) struct Device {
     steps: Vec<RunningStep>,
     /// Seconds that its start, or an allocation, may still take.
     patience: Option<f64>,
+    allocation_due: Option<f64>,
     /// The integral over time of the pieces in flight.
     piece_seconds: f64,
     /// Seconds for which it has had a step.
@@ -46,6 +47,7 @@ impl Device {
             launched_at: f64::NEG_INFINITY,
             steps: Vec::new(),
             patience: Some(STARTING_TIMEOUTS * timeout),
+            allocation_due: None,
             piece_seconds: 0.0,
             busy: 0.0,
         }
@@ -56,13 +58,19 @@ impl Device {
         self.sizing.as_ref().filter(|_| self.health.condition == Condition::Ready)
     }
 
-    pub(crate) fn is_allocating_or_starting(&self) -> bool {
+    /// Whether it is starting or allocating.
+    pub(crate) fn is_setting_up(&self) -> bool {
         self.patience.is_some()
     }
 
-    /// Sets or ends the wait for its start or an allocation.
-    pub(crate) fn set_patience(&mut self, seconds: Option<f64>) {
-        self.patience = seconds;
+    pub(crate) fn start_allocation(&mut self, now: f64, slots: usize, timeout: f64) {
+        self.patience = Some(timeout);
+        self.allocation_due = Some(now + slots as f64 * SLOWEST_PINNING + LATE_GRACE);
+    }
+
+    pub(crate) fn finish_set_up(&mut self) {
+        (self.patience, self.allocation_due) = (None, None);
+        self.health.set(Condition::Ready);
     }
 
     /// Lets `seconds` pass, of which the device answers for `counted`.
@@ -131,9 +139,9 @@ impl Device {
         self.steps.iter().map(|step| step.pieces).sum()
     }
 
-    /// When its oldest step should have ended, at the latest.
+    /// When its oldest step or its allocation should have ended, at the latest.
     pub(super) fn due(&self) -> Option<f64> {
-        self.steps.iter().map(|step| step.due).min_by(f64::total_cmp)
+        self.steps.iter().map(|step| step.due).chain(self.allocation_due).min_by(f64::total_cmp)
     }
 
     /// Seconds for which it may stay silent; `None` if it owes nothing.

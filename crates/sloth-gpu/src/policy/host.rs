@@ -77,12 +77,20 @@ impl Host {
         self.threads * self.lanes
     }
 
+    pub(super) fn spare_threads(&self) -> usize {
+        (self.threads + SPARE_THREAD_DIVISOR / 2) / SPARE_THREAD_DIVISOR
+    }
+
+    /// The time of a task that fills the lanes.
+    pub(super) fn task_seconds(&self, layers: usize) -> f64 {
+        self.encode_cost * layers as f64 * self.lanes as f64
+    }
+
     pub(super) fn offer(&self, layers: usize) -> Option<Offer> {
-        let task = self.encode_cost * layers as f64 * self.lanes as f64;
-        // Running tasks are half done on average, and a thread has no use for its last half task.
-        let backlog = (self.encoding_work / self.rate() + task) / 2.0;
-        let (rate, soonest) = (self.rate() / layers as f64, backlog + task / 2.0);
-        self.encodes.then_some(Offer { device: None, rate, backlog, soonest })
+        // Running tasks are half done on average, and the smallest takes a third of a full one's time.
+        let backlog = self.encoding_work / self.rate() / 2.0 + self.task_seconds(layers) / 3.0;
+        let rate = self.rate() / layers as f64;
+        self.encodes.then_some(Offer { device: None, rate, backlog, soonest: backlog })
     }
 
     /// Pieces in the next task that encodes. A small share is spread over all threads.

@@ -25,18 +25,18 @@ pub(super) enum Readiness {
     Full,
 }
 
-/// In the order of their turns.
-pub(super) fn demands(ledger: &Ledger) -> impl Iterator<Item = Demand> {
-    ledger.classes().iter().filter_map(|class| {
-        let Class { layers, pending, leased, window, .. } = *class;
-        let job = ledger.job(class.waiting().next()?);
-        let (first, owner) = (job.id(), job.slot().map(|(device, _)| device));
-        let expected = window.max(pending + leased - job.leased());
-        Some(Demand { layers: layers?, first, owner, pending, expected })
-    })
-}
-
 impl Policy {
+    /// In the order of their turns.
+    pub(super) fn demands(&self, ledger: &Ledger) -> impl Iterator<Item = Demand> {
+        ledger.classes().iter().filter_map(|class| {
+            let Class { layers, pending, leased, .. } = *class;
+            let job = ledger.job(class.waiting().next()?);
+            let (first, owner) = (job.id(), job.slot().map(|(device, _)| device));
+            let expected = (pending + leased - job.leased()).max(self.coming(job.caller()));
+            Some(Demand { layers: layers?, first, owner, pending, expected })
+        })
+    }
+
     /// What each device with a share would do with it, and the pieces in that share.
     pub(super) fn readiness(
         &self,
@@ -75,7 +75,10 @@ impl Policy {
     /// A device's part, by its speed, of the pieces that callers have or may have in flight.
     pub(super) fn load(&self, ledger: &Ledger, sizing: &Sizing) -> usize {
         let encoding = ledger.classes().iter().filter(|class| class.layers.is_some());
-        let pieces: usize = encoding.map(|class| class.size.max(class.window)).sum();
+        let coming = |class: &Class| {
+            class.waiting().next().map_or(0, |job| self.coming(ledger.job(job).caller()))
+        };
+        let pieces: usize = encoding.map(|class| class.size.max(coming(class))).sum();
         let rate = |sizing: &Sizing| sizing.speed(0).rate;
         let total: f64 = self.devices.iter().filter_map(Device::ready).map(rate).sum();
         (pieces as f64 * rate(sizing) / total).round() as usize
@@ -147,9 +150,12 @@ impl Policy {
         if pieces < largest && is_waiting {
             return Readiness::Soon(f64::INFINITY);
         }
-        // Small launches are spread over a round trip, so they gather callers and always find a queue.
-        let next = device.launched_at + ROUND_TRIP * seconds / sizing.concurrency() as f64;
-        if pieces < largest / 2 && now < next {
+        // Small launches are spread over a latency, so that they gather callers and find a free queue.
+        // Those of half the size wait only for what is arriving in a burst.
+        let spacing = seconds / sizing.concurrency() as f64;
+        let next = device.launched_at
+            + if pieces < largest / 2 { spacing } else { spacing / BURST_DIVISOR };
+        if pieces < largest && now < next {
             return Readiness::Soon(next);
         }
 

@@ -12,18 +12,24 @@ mod sizing;
 mod speed;
 mod window;
 
+use std::collections::HashMap;
+
 use self::constants::*;
 pub(crate) use self::constants::{LARGEST_SLOT, LIGHT_TASK, PLAN_SECONDS};
 pub(crate) use self::device::Device;
 pub(crate) use self::host::Host;
-use self::launches::{Demand, Readiness, demands};
+use self::launches::{Demand, Readiness};
 pub(crate) use self::sizing::Sizing;
-use crate::ledger::{JobId, Launch, LaunchId, Ledger, Role, Stage, Work};
+pub(crate) use self::window::OpenStream;
+use crate::ledger::{CallerId, JobId, Launch, LaunchId, Ledger, Role, Stage, Work};
 
 #[derive(Debug)]
 pub(crate) struct Policy {
     pub(crate) host: Host,
     pub(crate) devices: Vec<Device>,
+    pub(crate) streams: HashMap<CallerId, OpenStream>,
+    /// Drivers are being loaded to look for devices.
+    pub(crate) is_searching: bool,
     /// Seconds that a device may be silent.
     pub(crate) timeout: f64,
 }
@@ -65,10 +71,14 @@ pub(crate) enum HostWorkKind {
 }
 
 /// What a device's thread should do next.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(crate) enum DeviceWork {
-    Step { launch: LaunchId, layers: usize },
-    Allocate { slot: usize, role: Role, capacity: usize },
+    Step {
+        launch: LaunchId,
+        layers: usize,
+    },
+    /// These slots, with their roles and capacities.
+    Allocate(Vec<(usize, Role, usize)>),
 }
 
 impl Policy {
@@ -88,7 +98,7 @@ impl Policy {
                 wake = wake.min(device.health.retry_at());
             }
         }
-        for demand in demands(ledger) {
+        for demand in self.demands(ledger) {
             for (readiness, _) in self.readiness(ledger, now, &demand) {
                 match readiness {
                     Readiness::Now(launch) => return launch,
@@ -133,6 +143,9 @@ impl Policy {
             Some(work(HostWorkKind::Apply(job.id()), class.pending, pieces))
         };
         let encode = |demand: Demand| {
+            if free_threads <= self.spare_threads(demand.layers) {
+                return None;
+            }
             let share = self.host_share(ledger, now, &demand);
             let kind = HostWorkKind::Encode { layers: demand.layers, first: demand.first };
             (share > 0).then(|| work(kind, share, self.host.encode_size(share)))
@@ -140,7 +153,16 @@ impl Policy {
         in_launch(Stage::Filling)
             .or_else(apply)
             .or_else(|| in_launch(Stage::Checking))
-            .or_else(|| demands(ledger).find_map(encode))
+            .or_else(|| self.demands(ledger).find_map(encode))
+    }
+
+    /// Threads that are kept from encoding so many layers.
+    fn spare_threads(&self, layers: usize) -> usize {
+        let mut devices = self.devices.iter().filter(|device| !device.health.is_dropped());
+        let is_long = self.host.task_seconds(layers) > STEP_SECONDS;
+        let is_needed =
+            self.is_searching || devices.any(|device| device.is_setting_up() || is_long);
+        if is_needed { self.host.spare_threads() } else { 0 }
     }
 
     pub(crate) fn device_work(
@@ -150,20 +172,32 @@ impl Policy {
         now: f64,
     ) -> Option<DeviceWork> {
         let device = &self.devices[index];
-        let sizing = device.ready()?;
-        let ready = ledger.launches(index).iter().find(|launch| launch.stage() == Stage::Ready);
-        if let Some(launch) = ready.filter(|_| device.steps_in_flight() < sizing.queues()) {
-            let latency = sizing.speed(launch.step().kernel).latency;
-            let layers = (STEP_SECONDS / latency).clamp(1.0, MOST_STEP_LAYERS) as usize;
-            return Some(DeviceWork::Step { launch: launch.id(), layers });
+        let sizing = device.ready().filter(|_| !device.is_setting_up())?;
+        // Pinning waits for all that runs on the device, so it is done for all slots in one pause.
+        let missing = self.missing_slots(ledger, index, now);
+        if !missing.is_empty() {
+            return (device.steps_in_flight() == 0).then_some(DeviceWork::Allocate(missing));
         }
+        let launch = ledger.launches(index).iter().find(|launch| launch.stage() == Stage::Ready)?;
+        let latency = sizing.speed(launch.step().kernel).latency;
+        let layers = (STEP_SECONDS / latency).clamp(1.0, MOST_STEP_LAYERS) as usize;
+        let has_queue = device.steps_in_flight() < sizing.queues();
+        has_queue.then_some(DeviceWork::Step { launch: launch.id(), layers })
+    }
+
+    pub(crate) fn missing_slots(
+        &self,
+        ledger: &Ledger,
+        index: usize,
+        now: f64,
+    ) -> Vec<(usize, Role, usize)> {
+        let device = &self.devices[index];
         let is_backing_off =
             now < device.health.retry_at() && ledger.staging(index).next().is_some();
-        if device.is_allocating_or_starting() || is_backing_off {
-            return None;
-        }
-        let (slot, role, capacity) = sizing.next_slot(&device.health, ledger.slots(index))?;
-        Some(DeviceWork::Allocate { slot, role, capacity })
+        let sizing = device.ready().filter(|_| !is_backing_off);
+        sizing.map_or_else(Vec::new, |sizing| {
+            sizing.missing_slots(&device.health, ledger.slots(index))
+        })
     }
 
     /// Seconds between two looks at a device's steps. A driver's own wait spins a core and has no
@@ -177,9 +211,11 @@ impl Policy {
     /// Has each device allocate for its load, and for at least `hint` pieces.
     pub(crate) fn record_loads(&mut self, ledger: &Ledger, hint: usize) {
         for index in 0..self.devices.len() {
-            let load = self.devices[index].ready().map_or(0, |sizing| self.load(ledger, sizing));
+            let Some(sizing) = self.devices[index].ready() else { continue };
+            let (coming, streamed) = self.coming_for(sizing);
+            let load = self.load(ledger, sizing).max(coming).max(hint);
             if let Some(sizing) = &mut self.devices[index].sizing {
-                sizing.record_load(load.max(hint));
+                sizing.record_load(load, streamed);
             }
         }
     }

@@ -52,16 +52,21 @@ pub(super) fn share(mut offers: Vec<Offer>, pieces: usize) -> Shares {
         offer.backlog *= MINOR_CAUTION;
         offer.soonest *= MINOR_CAUTION;
     }
-    let time = finish_time(&mut offers, pieces);
-    let host = offers.iter().find(|offer| offer.device.is_none());
+    let mut time = finish_time(&mut offers, pieces);
+    let host = offers.iter().position(|offer| offer.device.is_none()).map(|at| offers.remove(at));
     let on_host = |time| host.map_or(0, |host| host.capacity(time)).min(pieces);
     // Where a latency sets the time there is room to spare. The host then keeps only what it will
     // surely finish, and the first devices take the rest.
-    let mut left = pieces - on_host(time * SAFE_HOST_TIME);
+    let (host_share, mut left) = (on_host(time), pieces - on_host(time * SAFE_HOST_TIME));
+    // A minor host is busy copying and checking, and gets only what the devices have no room for.
+    if host.is_some_and(|host| is_minor(&host)) && offers.iter().any(|offer| offer.soonest <= time)
+    {
+        (time, left) = (finish_time(&mut offers, pieces), pieces);
+    }
     let devices = offers.iter().filter_map(|offer| {
         let (device, its_own) = (offer.device?, offer.capacity(time).min(left));
         left -= its_own;
         (its_own > 0).then_some((device, its_own))
     });
-    Shares { host: on_host(time), devices: devices.collect() }
+    Shares { host: host_share, devices: devices.collect() }
 }

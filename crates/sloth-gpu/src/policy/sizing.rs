@@ -7,28 +7,29 @@ use super::share::Offer;
 use super::speed::{Concurrency, Speed};
 use crate::health::Health;
 use crate::ledger::{Role, Slot};
-use crate::worker::{Abilities, STAGED_PIECE_SIZE, Step, slot_bytes};
+use crate::worker::{Abilities, STAGED_PIECE_SIZE, Step};
 
 #[derive(Debug)]
 pub(crate) struct Sizing {
     abilities: Abilities,
     speeds: Vec<Speed>,
     concurrency: Concurrency,
-    /// The most pieces that callers have ever had for it at once.
+    /// The most pieces that callers have ever had for it at once, and streams alone.
     peak_load: usize,
-    /// Slots that streams have asked for.
-    wanted_buffers: usize,
+    peak_streamed: usize,
 }
 
 impl Sizing {
     pub(crate) fn new(abilities: Abilities) -> Self {
         let speeds = abilities.kernels.iter().copied().map(Speed::new).collect();
         let concurrency = Concurrency::new(abilities.queues);
-        Self { abilities, speeds, concurrency, peak_load: 1, wanted_buffers: 0 }
+        Self { abilities, speeds, concurrency, peak_load: 1, peak_streamed: 0 }
     }
 
-    pub(super) fn record_load(&mut self, load: usize) {
+    /// `streamed` is the part of the load that would come in pinned buffers.
+    pub(super) fn record_load(&mut self, load: usize, streamed: usize) {
         self.peak_load = self.peak_load.max(load);
+        self.peak_streamed = self.peak_streamed.max(streamed);
     }
 
     /// Learns from a step that was in flight among `mean_load` pieces. `on_device` is when it ran,
@@ -43,14 +44,6 @@ impl Sizing {
         let a_layer = |span: &Range<f64>| (span.end - span.start) / step.layers.len() as f64;
         self.speeds[step.kernel].record(mean_load, a_layer(&on_device), a_layer(&in_flight));
         self.concurrency.record(in_flight, on_device);
-    }
-
-    /// Asks for one more slot to lend to streams. Over half the budget is no use without staging.
-    pub(crate) fn want_buffer(&mut self) {
-        let affordable = self.abilities.budget / 2 / slot_bytes(self.largest_slot());
-        // A launch holds a buffer a little longer than its stream does.
-        let useful = self.window() / self.largest_slot() + 2;
-        self.wanted_buffers = (self.wanted_buffers + 1).min(useful).min(affordable);
     }
 
     pub(super) fn speed(&self, kernel: usize) -> Speed {
@@ -106,31 +99,46 @@ impl Sizing {
         Offer { device: Some(device), rate, backlog, soonest }
     }
 
-    /// The next slot to allocate, with its role and capacity. Staging grows with the largest load
+    /// The slots to allocate, with their roles and capacities. Memory grows with the largest load
     /// so far. Freeing a slot stalls the whole driver, so all have one size unless memory is short.
-    pub(super) fn next_slot(
+    pub(super) fn missing_slots(
         &self,
         health: &Health,
         slots: &[Slot],
-    ) -> Option<(usize, Role, usize)> {
-        let capacity = self.largest_slot().min(health.limit());
-        // Launches seldom fill their slots, and each has at least one.
+    ) -> Vec<(usize, Role, usize)> {
+        let (largest, capacity) = (self.largest_slot(), self.largest_slot().min(health.limit()));
+        // Launches seldom fill their staging, and each has at least one slot.
         let pieces = self.peak_load.saturating_mul(2).min(self.window());
         let launches = self.peak_load.div_ceil(SMALLEST_LAUNCH.min(self.largest_launch(health)));
-        let staging = pieces.div_ceil(self.largest_slot()).max(launches.min(self.queues() + 2));
+        let staging = pieces.div_ceil(largest).max(launches.min(self.queues() + 2));
+        // A launch holds a buffer a little longer than its stream does. Staging needs half the budget.
+        let affordable = self.abilities.budget / STAGED_PIECE_SIZE;
+        let buffers =
+            self.peak_streamed.min(self.window() + 2 * largest).min(affordable / 2) / largest;
 
         let is_whole = |slot: &Slot| slot.capacity() >= capacity;
-        let count =
-            |role| slots.iter().filter(|slot| slot.role() == role && is_whole(slot)).count();
-        let wanted = [(Role::Staging, staging), (Role::Buffer, self.wanted_buffers)];
-        wanted.into_iter().filter(|&(role, wanted)| count(role) < wanted).find_map(|(role, _)| {
-            let is_spare = |slot: &Slot| slot.role() == role && slot.is_free() && !is_whole(slot);
-            let replaced = slots.iter().position(is_spare).unwrap_or(slots.len());
-            let kept = slots.iter().map(Slot::bytes).sum::<usize>()
-                - slots.get(replaced).map_or(0, Slot::bytes);
-            (kept + slot_bytes(capacity) <= self.abilities.budget)
-                .then_some((replaced, role, capacity))
-        })
+        let mut room = affordable - slots.iter().map(Slot::capacity).sum::<usize>();
+        let (mut missing, mut new) = (Vec::new(), slots.len()..);
+        for (role, wanted) in [(Role::Staging, staging), (Role::Buffer, buffers)] {
+            let of_role = slots.iter().enumerate().filter(|(_, slot)| slot.role() == role);
+            let whole = of_role.clone().filter(|(_, slot)| is_whole(slot)).count();
+            let mut spare = of_role.filter(|(_, slot)| slot.is_free() && !is_whole(slot));
+            for _ in whole..wanted {
+                let replaced = spare.next();
+                let added = capacity - replaced.map_or(0, |(_, slot)| slot.capacity());
+                if added > room {
+                    break;
+                }
+                room -= added;
+                missing.extend(
+                    replaced
+                        .map(|(slot, _)| slot)
+                        .or_else(|| new.next())
+                        .map(|slot| (slot, role, capacity)),
+                );
+            }
+        }
+        missing
     }
 
     /// Pieces in flight that keep it busy, within its budget and a display's watchdog.

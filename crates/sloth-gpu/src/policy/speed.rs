@@ -36,9 +36,11 @@ impl Speed {
         if is_slowed || !should_have_room {
             // Little's law.
             approach(&mut self.rate, mean_load / in_flight);
-        } else if self.rate < width / self.latency {
-            // It shows no limit, and a low estimate would never be given the load to correct it.
-            approach(&mut self.rate, width / self.latency);
+        } else {
+            // It has shown no limit, so it may try twice the load. A low estimate would otherwise
+            // never be given the load to correct it.
+            let next = self.rate.max(width.min(2.0 * mean_load) / self.latency);
+            approach(&mut self.rate, next);
         }
     }
 }

@@ -8,15 +8,17 @@ mod simulation;
 #[cfg(test)]
 pub(crate) mod tests;
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use crate::WorkerReport;
 use crate::health::Condition;
 use crate::ledger::{
-    Class, Failure, JobId, Ledger, Outcome, Role, Slot, SlotLease, StepLease, Task, Verdict,
+    CallerId, Class, Failure, JobId, Ledger, Outcome, Role, Slot, SlotLease, StepLease, Task,
+    Verdict,
 };
 use crate::policy::{
-    Decision, Device, DeviceWork, Host, HostWorkKind, PLAN_SECONDS, Policy, Sizing,
+    Decision, Device, DeviceWork, Host, HostWorkKind, OpenStream, PLAN_SECONDS, Policy, Sizing,
 };
 use crate::worker::{Abilities, Fault, Span};
 
@@ -24,7 +26,7 @@ use crate::worker::{Abilities, Fault, Span};
 #[derive(Debug)]
 pub(crate) enum Order {
     Step(StepLease),
-    Allocate(SlotLease),
+    Allocate(Vec<SlotLease>),
 }
 
 /// The last decision to sleep. Most tasks only copy or check, and change nothing that it rests on.
@@ -61,13 +63,25 @@ impl Schedule {
         Self {
             ledger: Ledger::default(),
             needs_device: needs_device || !host.encodes(),
-            policy: Policy { host, devices: Vec::new(), timeout },
+            policy: Policy {
+                host,
+                devices: Vec::new(),
+                streams: HashMap::new(),
+                is_searching: false,
+                timeout,
+            },
             now: 0.0,
             plan: None,
             hint,
             host_report: WorkerReport { name, ..WorkerReport::default() },
             device_reports: Vec::new(),
         }
+    }
+
+    /// Opens a stream, changes what the policy knows of it, or closes it.
+    pub(crate) fn streams_mut(&mut self) -> &mut HashMap<CallerId, OpenStream> {
+        self.plan = None;
+        &mut self.policy.streams
     }
 
     pub(crate) fn set_time(&mut self, now: f64) {
@@ -193,8 +207,8 @@ impl Schedule {
         self.device_reports[index].programs = abilities.kernels.iter().map(|k| k.name).collect();
         let device = &mut self.policy.devices[index];
         device.sizing = Some(Sizing::new(abilities));
-        device.set_patience(None);
-        self.set_condition(index, Condition::Ready);
+        device.finish_set_up();
+        self.plan = None;
     }
 
     /// Whether it has been late or silent, and not answered since.
@@ -231,9 +245,12 @@ impl Schedule {
                 device.start_step(self.now, &lease, timeout);
                 Order::Step(lease)
             }
-            DeviceWork::Allocate { slot, role, capacity } => {
-                device.set_patience(Some(timeout));
-                Order::Allocate(self.ledger.start_allocation((index, slot), role, capacity))
+            DeviceWork::Allocate(slots) => {
+                device.start_allocation(self.now, slots.len(), timeout);
+                let start = |(slot, role, capacity)| {
+                    self.ledger.start_allocation((index, slot), role, capacity)
+                };
+                Order::Allocate(slots.into_iter().map(start).collect())
             }
         })
     }
@@ -251,44 +268,44 @@ impl Schedule {
         }
     }
 
-    pub(crate) fn finish_allocation(&mut self, lease: SlotLease, result: Result<(), Fault>) {
-        let ((index, _), pieces) = (lease.place(), lease.capacity());
-        self.ledger.finish_allocation(lease, result.is_ok());
+    /// An error comes with the number of slots that did get their memory.
+    pub(crate) fn finish_allocation(
+        &mut self,
+        leases: Vec<SlotLease>,
+        result: Result<(), (usize, Fault)>,
+    ) {
+        let ((index, _), pieces) = (leases[0].place(), leases[0].capacity());
+        let allocated = result.as_ref().err().map_or(leases.len(), |&(allocated, _)| allocated);
+        for (number, lease) in leases.into_iter().enumerate() {
+            self.ledger.finish_allocation(lease, number < allocated);
+        }
         let device = &mut self.policy.devices[index];
-        device.set_patience(None);
+        device.finish_set_up();
         match result {
             // It can go on with the staging that it has.
-            Err(fault) if fault.out_of_memory && self.ledger.staging(index).next().is_some() => {
+            Err((_, fault))
+                if fault.out_of_memory && self.ledger.staging(index).next().is_some() =>
+            {
                 device.health.back_off(self.now);
             }
-            Err(fault) => device.health.record_fault(self.now, fault, pieces),
+            Err((_, fault)) => device.health.record_fault(self.now, fault, pieces),
             Ok(()) => {}
         }
     }
 
-    /// Pinned memory for a stream's buffer. If there is none, a device pins some for next time.
+    /// Pinned memory for a stream's buffer, if any is free.
     pub(crate) fn lend_slot(&mut self, pieces: usize) -> Option<SlotLease> {
-        let devices = self.policy.devices_for_buffer(&self.ledger, pieces);
-        let suits = |slot: &Slot| {
-            slot.role() == Role::Buffer && slot.is_free() && slot.capacity() >= pieces
-        };
-        let found = devices
-            .iter()
-            .find_map(|&device| Some((device, self.ledger.slots(device).iter().position(suits)?)));
-        if found.is_none() {
-            for device in devices {
-                self.policy.devices[device].sizing.iter_mut().for_each(Sizing::want_buffer);
-            }
-        }
-        found.map(|place| self.ledger.lease_slot(place, Role::Buffer))
+        let place = self.policy.slot_for_buffer(&self.ledger, pieces)?;
+        Some(self.ledger.lease_slot(place, Role::Buffer))
     }
 
     /// Whether some device has neither been dropped nor got all the memory that it wants.
     pub(crate) fn is_any_device_preparing(&self) -> bool {
-        self.policy.devices.iter().enumerate().any(|(index, device)| {
-            let work = self.policy.device_work(&self.ledger, index, self.now);
-            let will_allocate = matches!(work, Some(DeviceWork::Allocate { .. }));
-            will_allocate || device.is_allocating_or_starting() && !device.health.is_dropped()
+        let mut devices =
+            self.policy.devices.iter().enumerate().filter(|(_, d)| !d.health.is_dropped());
+        devices.any(|(index, device)| {
+            device.is_setting_up()
+                || !self.policy.missing_slots(&self.ledger, index, self.now).is_empty()
         })
     }
 

@@ -49,7 +49,7 @@ struct Queued {
 enum Event {
     Task(Task, Outcome, f64),
     Step(StepLease, Result<Span, Fault>),
-    Allocation(SlotLease),
+    Allocation(Vec<SlotLease>),
 }
 
 pub(super) struct Rig {
@@ -108,7 +108,7 @@ impl Rig {
     pub(super) fn submit(&mut self, pieces: usize, layers: usize) -> JobId {
         let ledger = &mut self.schedule.ledger;
         let (caller, all) = (ledger.add_caller(), Some(0..pieces).into_iter().collect());
-        let job = ledger.submit(caller, Work::Encode { layers, window: 0 }, all, None);
+        let job = ledger.submit(caller, Work::Encode { layers }, all, None);
         self.pieces.insert(job, vec![(false, false); pieces]);
         job
     }
@@ -185,7 +185,7 @@ impl Rig {
         for (_, event) in self.events.extract_if(.., |event| event.0 <= next).collect::<Vec<_>>() {
             match event {
                 Event::Step(lease, result) => self.schedule.finish_step(lease, result),
-                Event::Allocation(lease) => self.schedule.finish_allocation(lease, Ok(())),
+                Event::Allocation(leases) => self.schedule.finish_allocation(leases, Ok(())),
                 Event::Task(task, outcome, seconds) => {
                     let done =
                         if let Task::Fill(_) = task { 0 } else { outcome.done(task.pieces()) };
@@ -265,8 +265,8 @@ impl Rig {
         for (device, card) in self.cards.clone().into_iter().enumerate() {
             while let Some(order) = self.schedule.next_order(device) {
                 match order {
-                    Order::Allocate(lease) => {
-                        self.events.push((self.now + card.pinning, Event::Allocation(lease)));
+                    Order::Allocate(leases) => {
+                        self.events.push((self.now + card.pinning, Event::Allocation(leases)));
                     }
                     Order::Step(lease) => self.start_step(device, card, lease),
                 }

@@ -123,7 +123,6 @@ fn many_callers_get_the_rate_of_one_large_call() {
         rig.time(100_000, 1);
         let alone = rig.time(callers * pieces, layers);
         let together = rig.time_callers(callers, 20, pieces, layers) / 20.0;
-        println!("{callers} of {pieces} x {layers}: {}", alone / together);
         assert!(
             alone > 0.85 * together,
             "{callers} of {pieces} x {layers}: {together} s against {alone} s"

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::task::Poll;
 use std::time::Instant;
 
+use memmap2::MmapMut;
 use proptest::prelude::*;
 use sloth_cpu::{Backend, IV_SIZE, PIECE_SIZE};
 
@@ -50,7 +51,7 @@ pub(super) fn encoder(models: &[Model], host_encodes: bool) -> OpenClEncoder {
             Fake { model, rng: fastrand::Rng::with_seed(model.seed), epoch: Instant::now() };
         pipeline.add_device("fake".to_owned(), number, |link| {
             cl_cache::spawn("fake", move || {
-                if catch_unwind(AssertUnwindSafe(|| link.drive(&mut fake).unwrap())).is_err() {
+                if catch_unwind(AssertUnwindSafe(|| link.drive(&mut fake))).is_err() {
                     link.fail(Fault::new("it panicked"));
                 }
             })
@@ -66,14 +67,14 @@ struct Fake {
     epoch: Instant,
 }
 
-impl SlotMemory for Vec<u8> {
+impl SlotMemory for MmapMut {
     fn bytes(&mut self) -> Result<&mut [u8], Fault> {
         Ok(self)
     }
 }
 
 impl Worker for Fake {
-    type Memory = Vec<u8>;
+    type Memory = MmapMut;
     type Running = Range<f64>;
 
     fn abilities(&self) -> Abilities {
@@ -82,12 +83,12 @@ impl Worker for Fake {
         Abilities { queues: 3, full_load, largest_buffer: 1000, budget: 1 << 22, kernels }
     }
 
-    fn allocator(&self) -> impl Fn(usize) -> Result<Vec<u8>, Fault> + Send + use<> {
-        |capacity| Ok(vec![0; capacity * STAGED_PIECE_SIZE])
+    fn pin(&mut self, memory: MmapMut) -> Result<MmapMut, Fault> {
+        Ok(memory)
     }
 
     /// The last step does all the work.
-    fn start(&mut self, step: &Step, slots: &mut [Option<Vec<u8>>]) -> Result<Range<f64>, Fault> {
+    fn start(&mut self, step: &Step, slots: &mut [Option<MmapMut>]) -> Result<Range<f64>, Fault> {
         let mishap = (self.rng.f64() < self.model.unreliability).then(|| self.rng.u8(..7));
         if step.is_last && mishap != Some(0) {
             let mut launch = vec![0; step.pieces * PIECE_SIZE];

@@ -13,7 +13,7 @@ use super::copy;
 use super::memory::{Checksum, JobMemory, Region, Target};
 use super::state::{Shared, State};
 use crate::ledger::{CallerId, Failure, JobId, SlotLease, Work};
-use crate::worker::STAGED_PIECE_SIZE;
+use crate::pages;
 
 /// Pieces and IVs that only its holder may touch.
 #[derive(Debug)]
@@ -34,10 +34,7 @@ enum Owner {
 impl BufferMemory {
     /// Ordinary memory. Pages that are never touched cost nothing.
     pub(crate) fn new(capacity: usize) -> io::Result<Self> {
-        let mut mapping = MmapMut::map_anon(capacity * STAGED_PIECE_SIZE)?;
-        // Only advice: a kernel without huge pages refuses it.
-        #[cfg(target_os = "linux")]
-        let _ = mapping.advise(memmap2::Advice::HugePage);
+        let mut mapping = pages::allocate(capacity)?;
         let region = Region::of_slot(&mut mapping);
         Ok(Self { region, capacity, checksums: Vec::new(), owner: Owner::Mapping(mapping) })
     }

@@ -30,7 +30,7 @@ impl Shared {
         let target = Target::Pieces { region, checksums: None };
         let mut state = self.lock();
         let all = RangeSet::from_iter(Some(0..total));
-        let job = BorrowingJob::submit(&mut state, Work::Encode { layers, window: 0 }, all, target);
+        let job = BorrowingJob::submit(&mut state, Work::Encode { layers }, all, target);
         let mut call = Call { shared: self, job, region, layers, is_accepted: false };
         loop {
             let (done, result) = call.job.advance(state);

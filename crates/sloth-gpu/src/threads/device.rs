@@ -1,9 +1,8 @@
-//! A device's two threads: the only ones that call its driver. One starts and polls steps, and the
-//! other pins memory meanwhile.
+//! A device's thread: the only one that calls its driver.
 
 use std::io;
 use std::mem::ManuallyDrop;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::task::Poll;
 use std::thread;
 use std::time::Duration;
@@ -13,6 +12,7 @@ use cl_cache::DriverThread;
 use super::memory::Region;
 use super::state::Shared;
 use crate::ledger::{SlotLease, StepLease};
+use crate::pages;
 use crate::schedule::Order;
 use crate::worker::{Fault, SlotMemory, Span, Worker};
 
@@ -31,7 +31,9 @@ impl Shared {
         let device = state.schedule.add_device(name.clone(), number);
         match start(DeviceLink { shared: self.clone(), device, name }) {
             Ok(thread) => _ = state.device_threads.insert(device, thread.into()),
-            Err(error) => state.schedule.drop_device(device, no_thread(error).reason),
+            Err(error) => {
+                state.schedule.drop_device(device, format!("cannot start a thread: {error}"))
+            }
         }
     }
 }
@@ -57,26 +59,9 @@ impl DeviceLink {
     }
 
     /// Runs the device until it is dropped or the pipeline closes.
-    pub(crate) fn drive<W: Worker>(&self, worker: &mut W) -> Result<(), Fault> {
-        let (allocate, driver) = (worker.allocator(), thread::current());
-        let (send_order, orders) = mpsc::channel::<(SlotLease, Option<W::Memory>)>();
-        let (send_memory, allocations) = mpsc::channel();
-        let pin = move || {
-            for (lease, old) in orders {
-                drop(old);
-                let memory = allocate(lease.capacity());
-                _ = send_memory.send((lease, memory));
-                driver.unpark();
-            }
-        };
-        thread::scope(|scope| {
-            let builder = thread::Builder::new().name("sloth-pin".to_owned());
-            let spawned = builder.spawn_scoped(scope, pin);
-            spawned.map_err(no_thread)?;
-            let (slots, running) = (ManuallyDrop::new(Vec::new()), Vec::new());
-            Driver { link: self, worker, slots, running, send_order, allocations }.run();
-            Ok(())
-        })
+    pub(crate) fn drive<W: Worker>(&self, worker: &mut W) {
+        let (slots, running) = (ManuallyDrop::new(Vec::new()), Vec::new());
+        Driver { link: self, worker, slots, running }.run();
     }
 }
 
@@ -86,9 +71,6 @@ struct Driver<'a, W: Worker> {
     /// A panic must not free memory that host threads are using.
     slots: ManuallyDrop<Vec<Option<W::Memory>>>,
     running: Vec<(StepLease, W::Running)>,
-    /// To and from the thread that pins. An order carries the memory that it replaces.
-    send_order: mpsc::Sender<(SlotLease, Option<W::Memory>)>,
-    allocations: mpsc::Receiver<(SlotLease, Result<W::Memory, Fault>)>,
 }
 
 impl<W: Worker> Driver<'_, W> {
@@ -105,7 +87,7 @@ impl<W: Worker> Driver<'_, W> {
                 Duration::from_secs_f64(state.schedule.policy.poll_interval(self.link.device));
             drop(state);
             match order {
-                Some(Order::Allocate(lease)) => self.order_memory(lease),
+                Some(Order::Allocate(leases)) => self.allocate(leases),
                 Some(Order::Step(lease)) => {
                     match self.worker.start(lease.step(), &mut self.slots) {
                         Ok(running) => self.running.push((lease, running)),
@@ -122,13 +104,28 @@ impl<W: Worker> Driver<'_, W> {
         drop(ManuallyDrop::into_inner(self.slots));
     }
 
-    fn order_memory(&mut self, lease: SlotLease) {
-        let slot = lease.place().1;
-        if slot == self.slots.len() {
-            self.slots.push(None);
+    /// Stops at the first slot that fails.
+    fn allocate(&mut self, leases: Vec<SlotLease>) {
+        for lease in &leases {
+            let count = self.slots.len().max(lease.place().1 + 1);
+            self.slots.resize_with(count, || None);
+            self.slots[lease.place().1] = None;
         }
-        let sent = self.send_order.send((lease, self.slots[slot].take()));
-        sent.unwrap_or_else(|_| panic!("the thread that pins memory has ended"));
+        let mut regions = Vec::new();
+        let memories = pages::allocate_resident(leases.iter().map(SlotLease::capacity));
+        let result = leases.iter().zip(memories).try_for_each(|(lease, memory)| {
+            let reason = |error| format!("cannot allocate staging: {error}");
+            let memory =
+                memory.map_err(|error| Fault { reason: reason(error), out_of_memory: true })?;
+            let pinned = self.slots[lease.place().1].insert(self.worker.pin(memory)?);
+            regions.push((lease.place(), Region::of_slot(pinned.bytes()?)));
+            Ok(())
+        });
+        let result = result.inspect_err(|fault| self.link.log(fault));
+        let mut state = self.link.shared.lock();
+        state.schedule.finish_allocation(leases, result.map_err(|fault| (regions.len(), fault)));
+        state.slots.extend(regions);
+        state.wake_callers();
     }
 
     fn poll(&mut self) {
@@ -145,23 +142,10 @@ impl<W: Worker> Driver<'_, W> {
             drop(running);
             self.finish_step(lease, result);
         }
-        if let Ok((lease, memory)) = self.allocations.try_recv() {
-            let (place, slots) = (lease.place(), &mut self.slots);
-            let region = memory.and_then(|m| slots[place.1].insert(m).bytes().map(Region::of_slot));
-            let region = region.inspect_err(|fault| self.link.log(fault));
-            let mut state = self.link.shared.lock();
-            let result = region.map(|region| _ = state.slots.insert(place, region));
-            state.schedule.finish_allocation(lease, result);
-            state.wake_callers();
-        }
     }
 
     fn finish_step(&self, lease: StepLease, result: Result<Span, Fault>) {
         let result = result.inspect_err(|fault| self.link.log(fault));
         self.link.shared.lock().schedule.finish_step(lease, result);
     }
-}
-
-fn no_thread(error: io::Error) -> Fault {
-    Fault::new(format!("cannot start a thread: {error}"))
 }

@@ -60,7 +60,7 @@ impl Drop for Pipeline {
         let (mut state, deadline) = (self.lock(), Instant::now() + CLOSING_GRACE);
         state.close();
         let left = || deadline.saturating_duration_since(Instant::now());
-        while state.is_searching && !left().is_zero() {
+        while state.schedule.policy.is_searching && !left().is_zero() {
             state = state.wait(None, Some(left()));
         }
         let answering =
@@ -85,10 +85,10 @@ impl Shared {
     ) {
         let end = |shared: &Self, no_gpu| {
             let mut state = shared.lock();
-            (state.is_searching, state.report.no_gpu) = (false, no_gpu);
+            (state.schedule.policy.is_searching, state.report.no_gpu) = (false, no_gpu);
             state.wake_callers();
         };
-        self.lock().is_searching = true;
+        self.lock().schedule.policy.is_searching = true;
         let shared = self.clone();
         let run = move || end(&shared, search(&shared).err());
         if let Err(error) = cl_cache::spawn("sloth-search", run) {
@@ -102,7 +102,7 @@ impl Shared {
 
     pub(crate) fn wait_for_devices(&self) {
         let mut state = self.lock();
-        while state.is_searching || state.schedule.is_any_device_preparing() {
+        while state.schedule.policy.is_searching || state.schedule.is_any_device_preparing() {
             state = state.wait(None, Some(call::CALLBACK_INTERVAL));
         }
     }

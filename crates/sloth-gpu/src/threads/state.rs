@@ -35,11 +35,7 @@ pub(crate) struct State {
     pub(super) slots: HashMap<(usize, usize), Region>,
     /// By device.
     pub(super) device_threads: HashMap<usize, Arc<DriverThread>>,
-    /// Streams that are open.
-    pub(crate) streams: usize,
-    /// A thread is looking for devices.
-    pub(super) is_searching: bool,
-    /// What it has found, without the workers.
+    /// What the search for devices has found, without the workers.
     pub(super) report: Report,
     pub(super) is_closing: bool,
     /// Host threads that are asleep, and how many others have been woken but are not yet running.
@@ -108,8 +104,6 @@ impl Shared {
             jobs: HashMap::new(),
             slots: HashMap::new(),
             device_threads: HashMap::new(),
-            streams: 0,
-            is_searching: false,
             report: Report::default(),
             is_closing: false,
             idle_hosts: Vec::new(),
