@@ -9,9 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use memmap2::MmapMut;
-
-use super::memory::{ALIGNMENT, is_aligned};
+use super::memory::{ALIGNMENT, Aligned, is_aligned};
 #[cfg(test)]
 use super::probe::{self, Operation};
 use super::{folder, sys};
@@ -121,7 +119,9 @@ impl DiskFile {
         }
         if via == Via::Cache {
             if buffer.len() > ALIGNMENT {
-                sys::read_ahead(&self.file, offset + CACHE_WINDOW..end + CACHE_WINDOW);
+                // A page more, or the small reads between large ones would leave gaps to wait for.
+                let ahead = offset + CACHE_WINDOW..end + CACHE_WINDOW + ALIGNMENT as u64;
+                sys::read_ahead(&self.file, ahead);
             }
             return read_cached(&self.file, offset, buffer);
         }
@@ -201,7 +201,7 @@ fn read_direct(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize>
     if lead == 0 && is_aligned(buffer) {
         return read_in_units(file, offset, buffer, ALIGNMENT);
     }
-    let mut sectors = MmapMut::map_anon((lead + buffer.len()).next_multiple_of(ALIGNMENT))?;
+    let mut sectors = Aligned::map((lead + buffer.len()).next_multiple_of(ALIGNMENT))?;
     let count = read_in_units(file, offset - lead as u64, &mut sectors, ALIGNMENT)?;
     let count = count.saturating_sub(lead).min(buffer.len());
     buffer[..count].copy_from_slice(&sectors[lead..][..count]);
@@ -226,8 +226,7 @@ fn write_direct(file: &File, offset: u64, parts: &[&[u8]]) -> io::Result<()> {
     match write_all(file, offset, parts) {
         // The kernel cannot transfer from some drivers' pinned memory.
         Err(error) if sys::is_bad_address(&error) => {
-            let mut copy = MmapMut::map_anon(total_size(parts))?;
-            sys::prefer_huge_pages(&copy);
+            let mut copy = Aligned::map(total_size(parts))?;
             let mut rest = &mut copy[..];
             parts.iter().try_for_each(|part| io::Write::write_all(&mut rest, part))?;
             write_all(file, offset, &[&copy])

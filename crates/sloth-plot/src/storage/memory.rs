@@ -1,20 +1,36 @@
 //! Memory that a disk can transfer to and from directly.
 
+use std::io;
 use std::ops::{Deref, DerefMut};
 
 use memmap2::MmapMut;
 
+use super::sys;
 use crate::error::{Error, Result};
 
 /// Direct transfers need addresses, offsets and sizes that are multiples of the sector size.
 pub(crate) const ALIGNMENT: usize = 4096;
+const HUGE_PAGE: usize = 2 << 20;
 
 /// Zeroed and aligned bytes. Pages that are never touched cost nothing.
-pub(crate) struct Aligned(MmapMut);
+pub(crate) struct Aligned {
+    memory: MmapMut,
+    size: usize,
+}
 
 impl Aligned {
     pub(crate) fn new(bytes: usize) -> Result<Self> {
-        MmapMut::map_anon(bytes).map(Self).map_err(|cause| Error::Memory { bytes, cause })
+        Self::map(bytes).map_err(|cause| Error::Memory { bytes, cause })
+    }
+
+    /// Large buffers get huge pages. A disk then takes one as a single segment, not as hundreds.
+    pub(super) fn map(size: usize) -> io::Result<Self> {
+        if size < HUGE_PAGE / 2 {
+            return Ok(Self { memory: MmapMut::map_anon(size)?, size });
+        }
+        let memory = MmapMut::map_anon(size.next_multiple_of(HUGE_PAGE))?;
+        sys::prefer_huge_pages(&memory);
+        Ok(Self { memory, size })
     }
 }
 
@@ -22,13 +38,13 @@ impl Deref for Aligned {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &self.0
+        &self.memory[..self.size]
     }
 }
 
 impl DerefMut for Aligned {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut self.0
+        &mut self.memory[..self.size]
     }
 }
 
