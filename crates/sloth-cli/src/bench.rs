@@ -52,8 +52,7 @@ pub(crate) fn run(args: &args::Bench, console: Console) -> Result<()> {
     }
 
     let spinner = console.spinner();
-    // The chain turns any filling into random blocks, as every piece has its own IV.
-    let pattern = std::iter::repeat_n(0x5a, INPUT_PIECES * PIECE_SIZE).collect();
+    let pattern = pattern()?;
     let mut rows = Vec::new();
     for (name, selection) in encoders {
         spinner.set_message(format!("measuring {name}"));
@@ -74,12 +73,22 @@ pub(crate) fn run(args: &args::Bench, console: Console) -> Result<()> {
     rows.into_iter().try_for_each(|row| row.rate.map(drop))
 }
 
+/// Any filling will do: the chain turns it into random blocks, as every piece has its own IV.
+fn pattern() -> Result<Arc<Vec<u8>>> {
+    let (mut pattern, bytes) = (Vec::new(), INPUT_PIECES * PIECE_SIZE);
+    pattern
+        .try_reserve_exact(bytes)
+        .map_err(|cause| Error::Memory { bytes, cause: cause.into() })?;
+    pattern.resize(bytes, 0x5a);
+    Ok(Arc::new(pattern))
+}
+
 fn describe(Row { work, name, rate }: &Row) -> String {
     let rate = rate.as_ref().map_or("failed".into(), |&rate| progress::rate(rate));
     format!("{work}  {rate:>12}  {name}")
 }
 
-fn encode_rate(args: &args::Bench, selection: &Selection, pattern: &Arc<[u8]>) -> Result<f64> {
+fn encode_rate(args: &args::Bench, selection: &Selection, pattern: &Arc<Vec<u8>>) -> Result<f64> {
     let engine = Engine::new(&args.hardware, selection)?;
     engine.wait_for_devices();
     let stopwatch = Stopwatch::new(args.seconds);
@@ -91,7 +100,7 @@ fn encode_rate(args: &args::Bench, selection: &Selection, pattern: &Arc<[u8]>) -
     rate
 }
 
-fn decode_rate(args: &args::Bench, pattern: &Arc<[u8]>) -> Result<f64> {
+fn decode_rate(args: &args::Bench, pattern: &Arc<Vec<u8>>) -> Result<f64> {
     let stopwatch = Stopwatch::new(args.seconds);
     // Any bytes are a raw plot.
     let parameters = Parameters { layers: args.layers, base_iv: [1; 32], first_index: 0 };
@@ -123,7 +132,7 @@ impl Stopwatch {
     }
 
     /// `pattern` over and over.
-    fn input(&self, pattern: &Arc<[u8]>) -> Source {
+    fn input(&self, pattern: &Arc<Vec<u8>>) -> Source {
         let (pattern, state) = (Arc::clone(pattern), Arc::clone(&self.input));
         Source::computed("the test input", ENDLESS, move |offset, buffer| {
             if state.is_stopped.load(Relaxed) {

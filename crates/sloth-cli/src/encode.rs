@@ -8,7 +8,7 @@ use cl_cli::{Console, counted, interrupt};
 use indicatif::DecimalBytes;
 use serde_json::{Value, json};
 use sloth_plot::format::pieces_in;
-use sloth_plot::{Job, Layout, Output, Plot, Progress, Recheck, Source, Writer, Written};
+use sloth_plot::{Error, Job, Layout, Output, Plot, Progress, Recheck, Source, Writer, Written};
 
 use crate::args::{self, Hardware};
 use crate::engine::Engine;
@@ -58,7 +58,14 @@ pub(crate) fn rekey(args: &args::Rekey, console: Console) -> Result<()> {
     let inputs = files::inputs(plot.source(), &job);
     let output = match files::is_stdout(&args.output) {
         true => files::output(&args.output, existing, &inputs)?,
-        false => Output::create_over(&args.output, existing, plot.source(), &inputs[1..])?,
+        false => Output::create_over(&args.output, existing, plot.source(), &inputs[1..]).map_err(
+            |error| match error {
+                Error::SameFile { .. } if !existing.replace => {
+                    Failure::from(error).advise("add --force to re-key it in place")
+                }
+                other => other.into(),
+            },
+        )?,
     };
     let input = plot.decoded(&args.hardware.cpu())?;
     // Windows cannot replace a file that is open.

@@ -88,6 +88,11 @@ impl Header {
         self.length < GROUP_BYTES
     }
 
+    /// What this header and its pieces take in the file.
+    pub(crate) fn group_size(&self) -> usize {
+        (self.piece_checksums.len() + 1) * PIECE_SIZE
+    }
+
     /// Input bytes up to the end of this group. `parse` has ruled out overflow.
     pub(crate) fn end(&self) -> u64 {
         self.number * GROUP_BYTES as u64 + self.length as u64

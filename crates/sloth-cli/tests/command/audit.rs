@@ -33,6 +33,8 @@ fn a_sample_is_repeated_by_its_seed() {
     assert!(sound["seed"].is_u64() && sound["bytes"].as_u64().unwrap().div_ceil(4096) == 5);
     dir.write("cut", &plot[..2 * GROUP]);
     dir.run("verify --sample 1 cut").fails(3, "cut short");
+    dir.write("longer", &[&plot[..], &[0; 3 * PIECE]].concat());
+    dir.run("verify --sample 1 --seed 1 longer").fails(3, "stray bytes");
 
     (0..779).for_each(|piece| plot[offset(piece)] ^= 1);
     dir.write("plot", &plot);

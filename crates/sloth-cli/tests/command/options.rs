@@ -60,7 +60,7 @@ fn bad_options_get_one_line_and_leave_nothing() {
         ("encode - out --shard 1/2", 2, "known size"),
         ("encode in - --resume", 2, "regular file"),
         ("encode in out --max-loss nan", 2, "from 0.01"),
-        ("encode in out --cpu-backend sse", 2, "portable, avx2, ifma"),
+        ("encode in out --cpu-backend sse", 2, &sloth_cpu::Backend::NAMES.join(", ")),
         ("encode in out --layer 2", 2, "--layers"),
         ("encode in", 2, "<OUT>"),
         ("encode in out --devices gpu", 4, "OPENCL_DISABLE"),

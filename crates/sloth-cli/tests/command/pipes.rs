@@ -26,7 +26,7 @@ fn a_slow_pipe_gets_its_pieces_encoded_as_they_come() {
 /// Standard input stays open and silent until the command has ended.
 #[test]
 fn an_error_ends_the_run_while_the_input_stalls() {
-    let (dir, input, mut plot) = Dir::plotted();
+    let (dir, _, mut plot) = Dir::plotted();
     plot[offset(3)] ^= 1;
     let unencodable = format!("encode - out --iv {}", "0".repeat(64));
     let cases = [
@@ -34,7 +34,7 @@ fn an_error_ends_the_run_while_the_input_stalls() {
         ("decode - out", &plot[..GROUP], 3, "pieces 3..4"),
         ("rekey - out", &plot[..GROUP], 3, "pieces 3..4"),
         #[cfg(target_os = "linux")]
-        ("encode - /dev/full", &input[..MIB], 1, "No space left"),
+        ("encode - /dev/full", &plot[..MIB], 1, "No space left"),
     ];
     for (line, sent, status, cause) in cases {
         let mut child = dir.command(line).spawn().unwrap();

@@ -52,7 +52,7 @@ fn threads_back_ends_and_buffer_sizes_give_the_same_bytes() {
     for options in ["--threads 1", "--threads 7", "--devices cpu", "--max-loss 0.01"] {
         assert!(encode(options).bytes() == expected, "{options}");
     }
-    for name in ["portable", "avx2", "ifma"] {
+    for name in sloth_cpu::Backend::NAMES {
         let run = encode(&format!("--cpu-backend {name}"));
         if name.parse::<sloth_cpu::Backend>().is_ok() {
             assert!(run.stderr().contains(name), "{}", run.stderr());

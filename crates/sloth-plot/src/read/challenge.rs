@@ -10,7 +10,8 @@ use crate::error::{Error, Result};
 use crate::format::{bytes_in, pieces_in};
 use crate::scheme::Scheme;
 use crate::storage::disk::Via;
-use crate::storage::source::{ChangeWatch, Source};
+use crate::storage::source::Source;
+use crate::storage::watch::ChangeWatch;
 use crate::threads::Cpu;
 
 /// Checks that `answer` is just these `pieces` of the plot of `original`, encoded and end to end,

@@ -114,7 +114,9 @@ impl<'a> Locator<'a> {
             false => self.expected(group) - STRIDE,
         };
         self.searched_to = self.searched_to.max(passed).max(from);
-        while self.seen(group).is_none() && self.end_before(group).is_none() {
+        while self.seen(group).is_none_or(|offset| offset < passed)
+            && self.end_before(group).is_none()
+        {
             let near = if reach == Reach::Near { self.expected(group) + NEAR } else { Offset::MAX };
             // A later header may itself be out of order, so the search goes a little past it.
             let limit = self.after(group).map_or(near, |next| near.min(next.offset + 2 * STRIDE));

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use sloth_cpu::PIECE_SIZE;
 
 use super::pages::{Offset, Pages, Reading, read_around_bad_sectors};
-use super::restore::{self, Expected};
+use super::restore::{self, Expected, Follower};
 use super::search::{self, STRIDE};
 use crate::damage::Damage;
 use crate::error::{Error, Result};
@@ -181,8 +181,14 @@ fn find_parameters(source: &Source, search_all: bool) -> Result<Option<Parameter
     let first = Pages::whole(source, 0)?;
     let restored = first.header_page().and_then(|page| {
         let parameters = Header::unchecked(page).parameters;
-        let expected =
-            Expected { parameters, number: 0, previous: Some(0), checksum: None, end: None };
+        let expected = Expected {
+            parameters,
+            number: 0,
+            previous: Some(0),
+            checksum: None,
+            end: 0,
+            follower: Follower::EndOfFile,
+        };
         restore::restore(&expected, &[&first])
     });
     if let Some(header) = restored {

@@ -15,8 +15,17 @@ pub(super) struct Expected {
     pub(super) previous: Option<u64>,
     /// Its own checksum, as the next header repeats it.
     pub(super) checksum: Option<u64>,
-    /// Where the next header starts, or the file ends, if that is known.
-    pub(super) end: Option<Offset>,
+    /// Where its group ends, going by the `follower`.
+    pub(super) end: Offset,
+    pub(super) follower: Follower,
+}
+
+/// The nearest sound thing after a group.
+#[derive(Clone, Copy)]
+pub(super) enum Follower {
+    NextHeader,
+    LaterHeader,
+    EndOfFile,
 }
 
 /// Rebuilds a header from what is left of its page and from its pieces, which lie in one of
@@ -89,10 +98,16 @@ pub(super) fn identify(expected: &Expected, place: &Pages) -> Option<Header> {
         Some(previous) => stated.previous == previous,
         None => names_itself,
     };
-    // Lost bytes can also join the start of this header to the rest of another, with its pieces.
-    // That page would look unharmed, and the group would not end where it should.
+    // Losing a whole number of groups can join the start of this header to the rest of another,
+    // with its pieces. The group would then not end where it should, nor even near there.
     let size = PIECE_SIZE + stated.length.min(GROUP_BYTES).next_multiple_of(PIECE_SIZE);
-    let is_one_header = has_ruined_end(page) || expected.end == Some(place.offset + size as Offset);
+    let error = (expected.end - place.offset - size as Offset).unsigned_abs();
+    let is_one_header = match expected.follower {
+        Follower::NextHeader => error < GROUP_BYTES as u128 / 2,
+        // The headers between may have been exchanged too, which would leave this one unharmed.
+        Follower::LaterHeader => error == 0 && has_ruined_end(page),
+        Follower::EndOfFile => error == 0,
+    };
     (is_linked_back && is_one_header || expected.checksum == Some(header_checksum(page)))
         .then_some(stated)
 }

@@ -11,3 +11,4 @@ pub(crate) mod source;
 pub(crate) mod stamp;
 mod stream;
 pub(crate) mod sys;
+pub(crate) mod watch;

@@ -17,9 +17,6 @@ use crate::error::{Error, Result};
 use crate::format::bytes_in;
 use crate::threads::lock;
 
-/// How often work is done over for a file that keeps showing signs of change.
-const MOST_REPEATS: usize = 3;
-
 /// Fills a buffer with the bytes at an offset.
 type Compute = dyn Fn(u64, &mut [u8]) -> Result<()> + Send + Sync;
 
@@ -316,7 +313,7 @@ impl Source {
     }
 
     /// The stamp now. Another size is a change for certain, and an error.
-    fn present_stamp(&self) -> Result<Option<Stamp>> {
+    pub(super) fn present_stamp(&self) -> Result<Option<Stamp>> {
         let Some(disk) = self.disk() else { return Ok(None) };
         let now = stamp_of(disk).map_err(self.failed_at(0))?;
         if now.map(|now| now.size()) != self.stamp().map(|then| then.size()) {
@@ -340,35 +337,4 @@ impl Source {
 
 fn stamp_of(disk: &DiskFile) -> io::Result<Option<Stamp>> {
     if disk.is_device() { Ok(None) } else { Ok(Some(Stamp::of(&disk.file().metadata()?))) }
-}
-
-/// Watches sources for signs of change during some work.
-pub(crate) struct ChangeWatch<'a> {
-    sources: Vec<&'a Source>,
-    stamps: Vec<Option<Stamp>>,
-}
-
-impl<'a> ChangeWatch<'a> {
-    /// To be called before the work reads anything.
-    pub(crate) fn start(sources: impl IntoIterator<Item = &'a Source>) -> Result<Self> {
-        let sources: Vec<_> = sources.into_iter().collect();
-        let stamps = sources.iter().map(|source| source.present_stamp()).collect::<Result<_>>()?;
-        Ok(Self { sources, stamps })
-    }
-
-    /// Calls `look_again` for as long as there are new signs. That must read the bytes again, and
-    /// say whether the result of the work now holds.
-    pub(crate) fn settle(mut self, mut look_again: impl FnMut() -> Result<bool>) -> Result<()> {
-        let is_repeatable = !self.sources.iter().any(|source| source.is_stream());
-        let mut repeats = 0..MOST_REPEATS;
-        loop {
-            let now = Self::start(self.sources.clone())?;
-            let mut pairs = now.stamps.iter().zip(&self.stamps);
-            let Some(changed) = pairs.position(|(now, then)| now != then) else { return Ok(()) };
-            if !is_repeatable || repeats.next().is_none() || !look_again()? {
-                return Err(self.sources[changed].changed());
-            }
-            self = now;
-        }
-    }
 }

@@ -305,7 +305,18 @@ fn the_remains_of_a_later_header_are_not_taken_for_a_lost_one() {
 #[test]
 fn a_header_that_is_spliced_from_two_vouches_for_nothing() {
     for (sound, input) in &SAMPLES[4..] {
-        let bytes = [&sound[..GROUP + 128], &sound[2 * GROUP + 128..]].concat();
-        assert!(rescue(Folder::new().file("plot", &bytes), input).0.contains(&256));
+        let mut bytes = [&sound[..GROUP + 128], &sound[2 * GROUP + 128..]].concat();
+        for further_damage in [0, 1] {
+            bytes[GROUP + 3000] = further_damage;
+            assert!(rescue(Folder::new().file("plot", &bytes), input).0.contains(&256));
+        }
     }
+}
+
+#[test]
+fn a_pipe_is_read_on_past_headers_that_are_out_of_order() {
+    let (sound, input) = &SAMPLES[5];
+    let mut bytes = sound.clone();
+    bytes[GROUP + 122..][..2 * 1_559_781].rotate_left(1_559_781);
+    assert!(!rescue(stream(&bytes), input).0.contains(&1024));
 }

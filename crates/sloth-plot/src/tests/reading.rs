@@ -1,10 +1,9 @@
 use std::fs::File;
-use std::io::{Seek, SeekFrom};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::SystemTime;
 
 use super::*;
-use crate::format::{Header, header_offset};
+use crate::format::Header;
 use crate::storage::probe::{self, Operation};
 use crate::{Damage, Fault, Plot, Reader};
 
@@ -45,6 +44,11 @@ fn any_other_failure_to_read_is_an_error() {
 #[cfg(unix)]
 #[test]
 fn pieces_of_a_huge_plot_cost_two_reads_each() {
+    use std::io::{Seek, SeekFrom};
+    use std::sync::atomic::AtomicU64;
+
+    use crate::format::header_offset;
+
     const LAST: u64 = 1_000_000;
     let (folder, small) = (Folder::new(), plot_of(&random(MIB), job()));
     let mut file = File::create(folder.path("plot")).unwrap();

@@ -110,7 +110,9 @@ fn a_fast_pipe_fills_its_buffers() {
 /// The first write does not return until a second has begun.
 #[test]
 fn several_writes_are_in_flight() {
-    let folder = Folder::new();
+    // The usual temporary folder may be in memory, where writes gain nothing by overlapping.
+    let folder =
+        Folder(TempDir::new_in(std::env::current_exe().unwrap().parent().unwrap()).unwrap());
     let source = folder.file("in", &random(17 * MIB));
     let begun = (Mutex::new(0), Condvar::new());
     let _watch = probe::watch(&folder.path("plot.sloth-partial"), move |_, operation| {
@@ -124,8 +126,6 @@ fn several_writes_are_in_flight() {
         }
         Ok(())
     });
-    let is_on_a_disk = source.waits_for_disk();
-    assert!(is_on_a_disk, "the temporary folder must not be in memory");
     folder.write(&Writer::new(&source, job(), &CpuEncoder::default()), REPLACE).unwrap();
 }
 

@@ -21,7 +21,8 @@ use crate::read::pass::Effort;
 use crate::storage::disk::DiskFile;
 use crate::storage::folder;
 use crate::storage::sink::Sink;
-use crate::storage::source::{ChangeWatch, Source};
+use crate::storage::source::Source;
+use crate::storage::watch::ChangeWatch;
 use crate::threads::Cpu;
 
 /// Makes a damaged plot exactly what it was, writing only what is wrong.

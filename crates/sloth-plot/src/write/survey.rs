@@ -34,7 +34,7 @@ pub(super) struct Survey {
     pub(super) contradiction: Option<Damage>,
     /// The checksums that sound headers state for damaged pieces.
     pub(super) stated: Vec<(u64, u64)>,
-    /// Whether a piece that has its checksum matches the input.
+    /// Whether a piece matches in a plot with headers, where another input would be contradicted.
     is_confirmed: bool,
     matching: u64,
     /// Pieces without a checksum that neither match nor are blank.
@@ -99,7 +99,7 @@ impl Survey {
         match fault {
             None | Some(Fault::Shifted) => {
                 self.matching += 1;
-                self.is_confirmed |= finding.header.is_some();
+                self.is_confirmed |= !is_raw;
             }
             Some(fault @ (Fault::Mismatch | Fault::ShorterOriginal)) if !is_raw => {
                 self.contradiction.get_or_insert(Damage::Pieces(piece..piece + 1, fault));

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::format::{Parameters, bytes_in, pieces_in};
-use crate::output::follow_links;
 use crate::output::record::{self, Record, RecordedJob};
 use crate::output::staged::{PARTIAL_SUFFIX, RECORD_SUFFIX};
+use crate::output::target::follow_links;
 use crate::read::Plot;
 use crate::shard::Shard;
 use crate::storage::folder;

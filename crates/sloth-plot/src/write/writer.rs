@@ -19,7 +19,8 @@ use crate::output::{Earlier, Output, overlap};
 use crate::scheme::Scheme;
 use crate::shard::Shard;
 use crate::storage::sink::Sink;
-use crate::storage::source::{ChangeWatch, Source};
+use crate::storage::source::Source;
+use crate::storage::watch::ChangeWatch;
 use crate::threads::Cpu;
 
 /// Turns an input into a plot.
