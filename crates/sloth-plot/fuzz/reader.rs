@@ -1,20 +1,20 @@
-//! Fuzzes the plot reader. From `crates/sloth-cli`:
+//! Fuzzes the plot reader. From `crates/sloth-plot`:
 //!
 //! ```sh
-//! cargo +nightly fuzz run reader -- -max_len=512 -malloc_limit_mb=16 -timeout=10
+//! cargo +nightly fuzz run reader -- -max_len=512 -malloc_limit_mb=64 -timeout=10
 //! ```
 //!
 //! Random bytes never pass a checksum or span a group, so the input is a script that builds a
-//! file: groups with chosen header fields, sealed, then edits and a cut.
+//! file: groups with chosen header fields, sealed, then edits, a loss and a cut.
 
 #![no_main]
 
 use std::io::{self, Cursor};
-use std::num::NonZeroUsize;
+use std::ops::Range;
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use libfuzzer_sys::fuzz_target;
-use sloth_cli::{Reader, Scheme, Sink, Source};
+use sloth_plot::{Layout, Output, Plot, Reader, Scheme, Source};
 use twox_hash::XxHash3_64;
 
 const PIECE: usize = 4096;
@@ -26,30 +26,25 @@ fuzz_target!(|script: &[u8]| {
 fn run(script: &mut Unstructured) -> Result<()> {
     let (pieces, as_stream, with_original, raw) =
         script.arbitrary::<(Option<(u16, u64)>, _, bool, bool)>()?;
-    let pieces = pieces.map(|(start, end)| u64::from(start)..end);
-    let plot = build(script)?;
+    let pieces = pieces.map(|(start, end)| [Range { start: start.into(), end }]);
+    let bytes = build(script)?;
     let open = || {
-        let mut source = source(&plot, as_stream);
-        let scheme = Scheme::of(&mut source).ok()?;
-        Some((source, if raw { Scheme::raw(*scheme.parameters(), None) } else { scheme }))
+        let plot = Plot::search(source(&bytes, as_stream)).ok()?;
+        let scheme = Scheme::new(*plot.scheme().parameters(), Layout::Raw).ok()?;
+        Some(if raw { Plot::with_scheme(plot.source().clone(), scheme).ok()? } else { plot })
     };
-    let Some((first, second)) = open().zip(open()) else { return Ok(()) };
+    let [Some(first), Some(second)] = [open(), open()] else { return Ok(()) };
     // The work is rightly proportional to the layers, and many would only slow the search.
-    if first.1.parameters().layers > 2 {
+    if first.scheme().parameters().layers > 2 {
         return Ok(());
     }
-    let [verifier, decoder] = [&first, &second].map(|(plot, scheme)| Reader {
-        pieces: pieces.clone(),
-        threads: NonZeroUsize::MIN,
-        ..Reader::new(plot, scheme)
-    });
-    let original = with_original.then(|| source(&plot[..plot.len() / 2], true));
-    let verified = verifier.verify(original.as_ref());
-    let decoded = decoder.decode(&Sink::stream("sink", io::sink()));
-    assert!(decoded.as_ref().ok().is_none_or(|&bytes| bytes <= plot.len() as u64));
-    if !with_original {
-        assert_eq!(verified.is_ok_and(|outcome| outcome.damage.is_empty()), decoded.is_ok());
-    }
+    let pieces = pieces.as_ref().map(|pieces| &pieces[..]);
+    let [verifier, decoder] = [&first, &second].map(|plot| Reader { pieces, ..Reader::new(plot) });
+    let original = with_original.then(|| source(&bytes[..bytes.len() / 2], true));
+    let is_sound = verifier.verify(original.as_ref()).is_ok_and(|report| report.is_sound());
+    let decoded = decoder.decode(&Output::stream("sink", io::sink()));
+    assert!(decoded.is_ok() || !is_sound);
+    assert!(decoded.ok().is_none_or(|report| report.bytes <= bytes.len() as u64));
     Ok(())
 }
 
@@ -75,6 +70,10 @@ fn build(script: &mut Unstructured) -> Result<Vec<u8>> {
     }
     edit(script, &mut plot)?;
     if script.arbitrary()? {
+        let start = script.choose_index(plot.len())?;
+        plot.drain(start..script.int_in_range(start..=plot.len())?);
+    }
+    if script.arbitrary()? {
         plot.resize(script.int_in_range(0..=plot.len() + 2 * PIECE)?, 0);
     }
     Ok(plot)
@@ -91,9 +90,11 @@ fn edit(script: &mut Unstructured, bytes: &mut [u8]) -> Result<()> {
 
 fn source(bytes: &[u8], as_stream: bool) -> Source {
     if as_stream {
-        return Source::stream("stream", Cursor::new(bytes.to_vec()));
+        return Source::stream("stream", Cursor::new(bytes.to_vec())).unwrap();
     }
-    let mut file = tempfile::tempfile().unwrap();
-    io::Write::write_all(&mut file, bytes).unwrap();
-    Source::positioned("file", file, 0..bytes.len() as u64)
+    let (bytes, size) = (bytes.to_vec(), bytes.len() as u64);
+    Source::computed("file", size, move |offset, buffer| {
+        buffer.copy_from_slice(&bytes[offset as usize..][..buffer.len()]);
+        Ok(())
+    })
 }
