@@ -25,7 +25,7 @@ use crate::results::Row;
 #[derive(Parser)]
 #[command(name = "sloth-bench")]
 struct Args {
-    /// Groups (cpu, all-cores, process, four-cores, one-queue, encoder, pipeline, kernel, files) or
+    /// Groups (cpu, all-cores, process, four-cores, one-queue, encoder, pipeline, kernel, files, disk) or
     /// rows, such as encoder/1024x1 or cpu/decode. The default is everything.
     #[arg(value_parser = groups::parse_filter)]
     only: Vec<String>,
@@ -39,11 +39,14 @@ struct Args {
     #[arg(long, default_value_t)]
     devices: Selection,
     /// Cut larger batches and files down to this, for a trial on a slow machine.
-    #[arg(long, default_value_t = 4 << 20, value_parser = clap::value_parser!(u32).range(32..))]
+    #[arg(long, default_value_t = 16 << 20, value_parser = clap::value_parser!(u32).range(32..))]
     max_pieces: u32,
-    /// Memory-backed storage with room for three files of 16 GiB.
+    /// Memory-backed storage with room for a file of 64 GiB.
     #[arg(long, default_value = "/dev/shm")]
     dir: PathBuf,
+    /// A folder on a real disk, with room for four files of 3 GiB.
+    #[arg(long, default_value = ".")]
+    disk: PathBuf,
     /// Set on the copy of this program that measures this group under a limit.
     #[arg(long, hide = true)]
     held: Option<String>,

@@ -1,6 +1,8 @@
 //! The groups of rows. Each makes one table.
 
+mod command;
 mod cpu;
+mod disk;
 pub(crate) mod encoder;
 mod files;
 mod pipeline;
@@ -13,7 +15,7 @@ use crate::Bench;
 type Group = (&'static str, fn(&Bench) -> Result<()>);
 
 /// Groups that start processes come before those that leave a context open in this one.
-pub(crate) const GROUPS: [Group; 9] = [
+pub(crate) const GROUPS: [Group; 10] = [
     ("cpu", cpu::one_core),
     ("all-cores", cpu::all_cores),
     ("process", process::run),
@@ -23,6 +25,7 @@ pub(crate) const GROUPS: [Group; 9] = [
     ("pipeline", pipeline::run),
     ("kernel", encoder::kernel_alone),
     ("files", files::run),
+    ("disk", disk::run),
 ];
 
 pub(crate) fn parse_filter(filter: &str) -> Result<String> {
