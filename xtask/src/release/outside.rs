@@ -12,8 +12,9 @@ use crate::{install, workspace};
 const IN_EVERY_PACKAGE: [&str; 3] = ["LICENSE-APACHE", "LICENSE-MIT", "README.md"];
 
 /// Packages whose names start with the first may pull in none whose names start with the rest.
-const KEPT_APART: [(&str, &[&str]); 4] = [
+const KEPT_APART: [(&str, &[&str]); 5] = [
     ("sloth-cpu", &["cl-", "cl3", "opencl"]),
+    ("sloth-plot", &["cl-", "cl3", "opencl", "clap"]),
     ("sloth-", &["ethash"]),
     ("cl-", &["sloth", "ethash", "opencl-kernels"]),
     ("ethash-", &["sloth"]),
