@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::Error;
+use crate::error::{Error, LAST_EPOCH};
 use crate::keccak::keccak_256;
 
 /// The bytes in an item of the light cache or the DAG.
@@ -83,7 +83,7 @@ pub struct Epoch {
 
 impl Epoch {
     /// The last epoch that Ethash defines: after it, item numbers do not fit in 32 bits.
-    pub const LAST: u64 = 32_640;
+    pub const LAST: u64 = LAST_EPOCH;
 
     /// The epoch of a block, up to [`Chain::last_block`].
     pub fn of_block(chain: Chain, block: u64) -> Result<Self, Error> {

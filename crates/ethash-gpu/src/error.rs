@@ -1,6 +1,8 @@
 //! What can go wrong.
 
-use crate::{DeviceReport, Epoch, Partial};
+use crate::{DeviceReport, Partial};
+
+pub(crate) const LAST_EPOCH: u64 = 32_640;
 
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
@@ -14,10 +16,10 @@ pub enum Error {
         /// The highest that is accepted.
         last: u64,
     },
-    /// The epoch is past [`Epoch::LAST`].
-    #[error("epoch {0} is past the last that Ethash defines, {last}", last = Epoch::LAST)]
+    /// The epoch is past [`Epoch::LAST`](crate::Epoch::LAST).
+    #[error("epoch {0} is past the last that Ethash defines, {LAST_EPOCH}")]
     EpochTooHigh(u64),
-    /// The sizes given to [`Epoch::custom`] are not whole items and rows, or are out of range.
+    /// The sizes given to [`Epoch::custom`](crate::Epoch::custom) are not whole items and rows, or are out of range.
     #[error(
         "a light cache of {cache_size} bytes and a DAG of {dataset_size} bytes are not \
          1 to 2^31 - 1 whole items of 64 bytes and rows of 128"

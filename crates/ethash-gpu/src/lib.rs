@@ -6,6 +6,7 @@ mod epoch;
 mod error;
 mod keccak;
 mod light;
+mod seal;
 mod search;
 mod target;
 mod verifier;
@@ -18,7 +19,8 @@ pub use device::error::DeviceError;
 pub use epoch::{Chain, Epoch, ROW_SIZE};
 pub use error::{Error, Rejection};
 pub use ethnum::U256;
-pub use light::{LightCache, ROWS_PER_HASH, Seal};
+pub use light::{LightCache, ROWS_PER_HASH};
+pub use seal::Seal;
 pub use search::{
     DatasetReport, DeviceReport, Goal, Nonces, Outcome, Partial, Progress, Search, Searcher,
     SearcherBuilder,

@@ -13,7 +13,7 @@ use memmap2::MmapMut;
 
 use crate::keccak::{keccak_256, keccak_512};
 use crate::words::{self, Divisor, FNV_PRIME, Item, fnv};
-use crate::{Epoch, Error, Rejection, Target};
+use crate::{Epoch, Error, Rejection, Seal, Target};
 
 const CACHE_ROUNDS: usize = 3;
 const PARENTS: u32 = 256;
@@ -22,17 +22,6 @@ pub const ROWS_PER_HASH: u32 = 64;
 /// Two items each. Fewer leave the prefetches too little time, and more overflow the L1 cache.
 pub(crate) const NONCES_IN_STEP: usize = 64;
 const HUGE_PAGE: usize = 2 << 20;
-
-/// A nonce with the two results of hashing it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Seal {
-    /// The nonce, which is hashed as eight little-endian bytes.
-    pub nonce: u64,
-    /// The digest of the DAG rows that were read, which a block carries.
-    pub mix_digest: [u8; 32],
-    /// The final hash, which is compared with the target.
-    pub hash: [u8; 32],
-}
 
 /// An epoch's light cache, from which any DAG item and so any hash can be worked out.
 /// Clones share the memory.

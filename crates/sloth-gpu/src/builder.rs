@@ -13,7 +13,28 @@ use crate::policy::Host;
 use crate::schedule::Schedule;
 use crate::threads::{Pipeline, Shared};
 use crate::worker::STAGED_PIECE_SIZE;
-use crate::{OpenCLEncodeError, OpenClBatch, OpenClEncoder};
+use crate::{OpenCLEncodeError, OpenClEncoder};
+
+/// The batches to expect: a hint to start devices and allocate ahead. Any other size works too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OpenClBatch {
+    /// Bytes of pieces in a batch, a multiple of 4096.
+    pub size: usize,
+    /// Layers of each piece. Memory does not depend on it.
+    pub layers: usize,
+}
+
+impl OpenClEncoder {
+    /// An encoder on every real GPU and the CPU; on the CPU alone if there is no GPU or no OpenCL.
+    pub fn new(batch: Option<OpenClBatch>) -> Result<Self, OpenCLEncodeError> {
+        EncoderBuilder { batch, ..Self::builder() }.build()
+    }
+
+    /// The options, at their defaults.
+    pub fn builder() -> EncoderBuilder {
+        EncoderBuilder::default()
+    }
+}
 
 /// The options of an [`OpenClEncoder`].
 #[derive(Clone, Debug)]
@@ -117,28 +138,27 @@ impl EncoderBuilder {
         let host = Host::new(threads, backend.lanes(), self.selection.uses_host());
         let timeout = self.device_timeout.as_secs_f64();
         let schedule = Schedule::new(name, host, self.require_gpu, timeout, hint / PIECE_SIZE);
-        let pipeline =
+        let mut pipeline =
             Pipeline::new(schedule, backend, threads).map_err(OpenCLEncodeError::Thread)?;
         pipeline.set_bans(bans);
         self.start(&pipeline, devices);
 
         let has_hint = self.batch.is_some();
-        let deferred = (can_defer && self.selection.uses_opencl()).then_some(self);
-        let encoder = OpenClEncoder::assemble(pipeline, deferred);
-        if has_hint {
-            encoder.start_devices();
+        if can_defer && self.selection.uses_opencl() {
+            pipeline.defer_search(move |pipeline| self.search(pipeline));
         }
-        Ok(encoder)
+        if has_hint {
+            pipeline.start_search();
+        }
+        Ok(OpenClEncoder { pipeline })
     }
 
-    /// Looks for the selected devices in the background, and starts them.
-    pub(crate) fn search(self, pipeline: &Arc<Shared>) {
-        pipeline.search(move |pipeline| {
-            let resolution = self.cache.resolution(&self.selection);
-            pipeline.set_bans(resolution.bans);
-            self.start(pipeline, resolution.devices.map_err(|why| why.to_string())?);
-            Ok(())
-        });
+    /// Looks for the selected devices and starts them, or says why there are none.
+    fn search(&self, pipeline: &Arc<Shared>) -> Result<(), String> {
+        let resolution = self.cache.resolution(&self.selection);
+        pipeline.set_bans(resolution.bans);
+        self.start(pipeline, resolution.devices.map_err(|why| why.to_string())?);
+        Ok(())
     }
 
     fn start(&self, pipeline: &Arc<Shared>, devices: Vec<Device>) {

@@ -16,10 +16,10 @@ mod tests;
 mod threads;
 mod worker;
 
-pub use builder::EncoderBuilder;
+pub use builder::{EncoderBuilder, OpenClBatch};
 pub use cl_cache::{Ban, Cache};
 pub use cl_core::Selection;
-pub use encoder::{OpenClBatch, OpenClEncoder};
+pub use encoder::OpenClEncoder;
 pub use error::OpenCLEncodeError;
 #[doc(hidden)]
 pub use opencl::kernel_rate;

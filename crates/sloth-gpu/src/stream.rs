@@ -5,15 +5,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::ledger::{CallerId, Failure, JobId, Work};
+use crate::OpenCLEncodeError;
+use crate::ledger::{CallerId, Failure, JobId, JobKind};
 use crate::policy::{LARGEST_SLOT, OpenStream};
-use crate::threads::{BufferMemory, Checksum, Locked};
-use crate::{OpenCLEncodeError, OpenClEncoder};
+use crate::threads::{BufferMemory, Checksum, Locked, Pipeline};
 
 /// A buffer costs a mapping and a place in the queue however small it is.
 const MOST_BUFFERS: usize = 256;
 
-/// A flow of pieces through an [`OpenClEncoder`], from [`OpenClEncoder::stream`].
+/// A flow of pieces through an encoder, from [`OpenClEncoder::stream`](crate::OpenClEncoder::stream).
 ///
 /// The stream lends a [`Buffer`], you fill and submit it, and it comes back [`Encoded`] and checked,
 /// in the order of lending. Lending waits while enough is in flight to keep every worker busy, so
@@ -23,7 +23,7 @@ const MOST_BUFFERS: usize = 256;
 /// and receives whenever that gives nothing.
 #[derive(Debug)]
 pub struct Stream<'a> {
-    encoder: &'a OpenClEncoder,
+    pipeline: &'a Pipeline,
     caller: CallerId,
     layers: usize,
     checksum: Option<Checksum>,
@@ -77,13 +77,13 @@ impl<'a> Stream<'a> {
     /// The most pieces in a buffer.
     pub const MAX_PIECES: usize = LARGEST_SLOT;
 
-    pub(crate) fn new(encoder: &'a OpenClEncoder, layers: usize) -> Self {
-        let mut state = encoder.pipeline.lock();
+    pub(crate) fn new(pipeline: &'a Pipeline, layers: usize) -> Self {
+        let mut state = pipeline.lock();
         let caller = state.schedule.ledger.add_caller();
         let open =
             OpenStream { layers, max_delay: None, remaining: usize::MAX, largest_request: 0 };
         state.schedule.streams_mut().insert(caller, open);
-        Self { encoder, caller, layers, checksum: None, queue: Mutex::default() }
+        Self { pipeline, caller, layers, checksum: None, queue: Mutex::default() }
     }
 
     /// Computes [`Encoded::checksums`] in the pass that checks each piece, from the very bytes that
@@ -98,7 +98,7 @@ impl<'a> Stream<'a> {
     /// thread. A device that takes longer over a piece is then left out.
     #[must_use]
     pub fn with_max_delay(self, delay: Duration) -> Self {
-        self.describe(&mut self.encoder.pipeline.lock()).max_delay = Some(delay.as_secs_f64());
+        self.describe(&mut self.pipeline.lock()).max_delay = Some(delay.as_secs_f64());
         self
     }
 
@@ -106,9 +106,9 @@ impl<'a> Stream<'a> {
     /// stream stays on the CPU if that is sooner. Any other amount works too.
     #[must_use]
     pub fn with_expected_pieces(self, pieces: u64) -> Self {
-        self.describe(&mut self.encoder.pipeline.lock()).remaining =
+        self.describe(&mut self.pipeline.lock()).remaining =
             pieces.try_into().unwrap_or(usize::MAX);
-        self.encoder.expect_work(pieces as f64 * self.layers as f64);
+        self.pipeline.expect_work(pieces as f64 * self.layers as f64);
         self
     }
 
@@ -131,10 +131,10 @@ impl<'a> Stream<'a> {
     /// Waits for the next buffer's encodings. Gives `None` once the stream is closed and empty.
     ///
     /// # Errors
-    /// As [`OpenClEncoder::encode`], with pieces counted from the start of the stream. Every earlier
+    /// As [`encode`](crate::OpenClEncoder::encode), with pieces counted from the start of the stream. Every earlier
     /// buffer has been received by then, and no later one will be.
     pub fn receive(&self) -> Result<Option<Encoded<'_>>, OpenCLEncodeError> {
-        let mut state = self.encoder.pipeline.lock();
+        let mut state = self.pipeline.lock();
         let failure = loop {
             let mut queue = self.queue();
             match (queue.failure, queue.entries.front()) {
@@ -165,7 +165,7 @@ impl<'a> Stream<'a> {
             state = state.wait(Some(self.caller), None);
         };
         drop(state);
-        Err(self.encoder.error(failure))
+        Err(self.pipeline.error(failure))
     }
 
     /// Says that no more buffers are wanted. Those that are out are still encoded and received.
@@ -183,18 +183,18 @@ impl<'a> Stream<'a> {
         most: usize,
         waits: bool,
     ) -> Result<Option<Buffer<'_>>, OpenCLEncodeError> {
-        let mut state = self.encoder.pipeline.lock();
+        let mut state = self.pipeline.lock();
         let open = self.describe(&mut state);
         open.largest_request = open.largest_request.max(most.min(Self::MAX_PIECES));
         let (mut queue, capacity) = loop {
             let queue = self.queue();
             if let Some(failure) = queue.failure.or(queue.is_closed.then_some(Failure::Cancelled)) {
                 drop((queue, state));
-                return Err(self.encoder.error(failure));
+                return Err(self.pipeline.error(failure));
             }
-            let policy = &state.schedule.policy;
-            let window = policy.window(&state.schedule.ledger, self.caller);
-            let capacity = most.clamp(1, policy.buffer_size(window));
+
+            let window = state.schedule.view().window(self.caller);
+            let capacity = most.clamp(1, state.schedule.workers.buffer_size(window));
             let has_room = queue.pieces + capacity <= window && queue.buffers < MOST_BUFFERS;
             if has_room || queue.buffers < 2 {
                 break (queue, capacity);
@@ -239,7 +239,7 @@ impl<'a> Stream<'a> {
 
     /// Changes the queue, and wakes the threads that wait for it.
     fn change(&self, change: impl FnOnce(&mut Locked, &mut Queue)) {
-        let mut state = self.encoder.pipeline.lock();
+        let mut state = self.pipeline.lock();
         change(&mut state, &mut self.queue());
         state.wake_caller(self.caller);
     }
@@ -257,7 +257,7 @@ impl<'a> Stream<'a> {
 impl Drop for Stream<'_> {
     fn drop(&mut self) {
         self.cancel();
-        let (mut state, mut queue) = (self.encoder.pipeline.lock(), self.queue());
+        let (mut state, mut queue) = (self.pipeline.lock(), self.queue());
         while let Some(entry) = queue.entries.front() {
             if let Entry::Submitted(job, _) = *entry {
                 let Some((memory, _)) = state.take_result(job) else {
@@ -314,7 +314,7 @@ impl Buffer<'_> {
         let lowest = Mutex::new((usize::MAX, Ok(Ok(()))));
         let lock = || lowest.lock().unwrap_or_else(PoisonError::into_inner);
         let memory = self.memory.as_mut().expect("it is not submitted");
-        memory.fill_with(&self.stream.encoder.pipeline, self.capacity, |first, pieces, ivs| {
+        self.stream.pipeline.fill(memory, self.capacity, |first, pieces, ivs| {
             if first > lock().0 {
                 return;
             }
@@ -339,7 +339,7 @@ impl Buffer<'_> {
         let count = sloth_cpu::piece_count(pieces, ivs)?;
         self.require_room(count);
         let memory = self.memory.as_mut().expect("it is not submitted");
-        memory.copy_from(&self.stream.encoder.pipeline, pieces, ivs);
+        self.stream.pipeline.copy(memory, pieces, ivs);
         self.submit(count);
         Ok(())
     }
@@ -358,14 +358,15 @@ impl Buffer<'_> {
     /// If `pieces` is more than the capacity.
     pub fn submit(mut self, pieces: usize) {
         self.require_room(pieces);
-        let Stream { encoder, caller, layers, checksum, .. } = *self.stream;
-        encoder.add_work(pieces as f64 * layers as f64);
+        let Stream { pipeline, caller, layers, checksum, .. } = *self.stream;
+        pipeline.add_work(pieces as f64 * layers as f64);
         self.stream.change(|state, queue| {
             if let Some(memory) = self.memory.take_if(|_| pieces > 0 && queue.failure.is_none()) {
                 let open = self.stream.describe(state);
                 // A stream that outruns what it said may go on for any time.
                 open.remaining = open.remaining.checked_sub(pieces).unwrap_or(usize::MAX);
-                let job = state.submit(caller, memory, pieces, Work::Encode { layers }, checksum);
+                let job =
+                    state.submit(caller, memory, pieces, JobKind::Encode { layers }, checksum);
                 queue.set(self.number, Entry::Submitted(job, pieces));
             }
         });

@@ -3,9 +3,11 @@
 pub(crate) mod host;
 pub(crate) mod job;
 pub(crate) mod ledger;
+mod report;
 mod request;
 mod searcher;
 mod threads;
 
-pub use request::{DatasetReport, DeviceReport, Goal, Nonces, Outcome, Partial, Progress, Search};
+pub use report::{DatasetReport, DeviceReport, Nonces, Outcome, Partial, Progress};
+pub use request::{Goal, Search};
 pub use searcher::{Searcher, SearcherBuilder};

@@ -12,7 +12,7 @@ pub(crate) struct JobId(pub(super) u64);
 pub(crate) struct CallerId(pub(super) u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Work {
+pub(crate) enum JobKind {
     Encode {
         layers: usize,
     },
@@ -59,7 +59,7 @@ impl Lease {
 pub(crate) struct Job {
     id: JobId,
     caller: CallerId,
-    work: Work,
+    kind: JobKind,
     /// The device and the slot that hold its pieces, if they are in pinned memory.
     slot: Option<(usize, usize)>,
     pending: RangeSet<usize>,
@@ -76,13 +76,13 @@ impl Job {
     pub(super) fn new(
         id: JobId,
         caller: CallerId,
-        work: Work,
+        kind: JobKind,
         pending: RangeSet<usize>,
         slot: Option<(usize, usize)>,
     ) -> Self {
         let (size, done) = (count(&pending), RangeSet::new());
         let (pending_count, leased, limit, failure) = (size, 0, usize::MAX, None);
-        Self { id, caller, work, slot, pending, done, size, pending_count, leased, limit, failure }
+        Self { id, caller, kind, slot, pending, done, size, pending_count, leased, limit, failure }
     }
 
     pub(crate) fn id(&self) -> JobId {
@@ -93,13 +93,13 @@ impl Job {
         self.caller
     }
 
-    pub(crate) fn work(&self) -> Work {
-        self.work
+    pub(crate) fn kind(&self) -> JobKind {
+        self.kind
     }
 
     /// Its layers, if it encodes.
     pub(crate) fn layers(&self) -> Option<usize> {
-        if let Work::Encode { layers } = self.work { Some(layers) } else { None }
+        if let JobKind::Encode { layers } = self.kind { Some(layers) } else { None }
     }
 
     pub(crate) fn slot(&self) -> Option<(usize, usize)> {

@@ -15,7 +15,7 @@ pub(crate) struct LaunchId {
 /// Host tasks touch a launch's staging only while `Filling` or `Checking`, and the device only
 /// while `Running`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stage {
+pub(crate) enum LaunchStage {
     Filling,
     Ready,
     Running,
@@ -93,7 +93,7 @@ impl StepLease {
 #[derive(Debug)]
 pub(crate) struct Launch {
     pub(super) id: LaunchId,
-    pub(super) stage: Stage,
+    pub(super) stage: LaunchStage,
     /// The running step, or else the last one; at first it has no layers.
     pub(super) step: Step,
     pub(super) layers: usize,
@@ -109,7 +109,7 @@ impl Launch {
     pub(super) fn new(id: LaunchId, kernel: usize, layers: usize) -> Self {
         let (uploads, downloads, unfilled, unchecked) = Default::default();
         let step = Step { kernel, pieces: 0, layers: 0..0, is_last: false, uploads, downloads };
-        let stage = Stage::Filling;
+        let stage = LaunchStage::Filling;
         Self { id, stage, step, layers, unfilled, unchecked, tasks: 0, is_wrong: false }
     }
 
@@ -117,7 +117,7 @@ impl Launch {
         self.id
     }
 
-    pub(crate) fn stage(&self) -> Stage {
+    pub(crate) fn stage(&self) -> LaunchStage {
         self.stage
     }
 
@@ -132,7 +132,7 @@ impl Launch {
     /// Pieces that host tasks could start on now.
     pub(crate) fn pieces_for_host(&self) -> usize {
         match self.stage {
-            Stage::Checking => self.unchecked.pieces,
+            LaunchStage::Checking => self.unchecked.pieces,
             _ => self.unfilled.pieces,
         }
     }
@@ -153,7 +153,7 @@ impl Launch {
 
     /// Hands a task up to `most` pieces to fill or to check.
     pub(super) fn take_part(&mut self, most: usize) -> Option<Part> {
-        let is_checking = self.stage == Stage::Checking;
+        let is_checking = self.stage == LaunchStage::Checking;
         let parts = if is_checking { &mut self.unchecked } else { &mut self.unfilled };
         let part = parts.pop(most)?;
         self.tasks += 1;
@@ -185,7 +185,7 @@ impl Launch {
     }
 
     pub(super) fn is_over(&self) -> bool {
-        !self.has_parts() && self.stage != Stage::Running
+        !self.has_parts() && self.stage != LaunchStage::Running
     }
 }
 

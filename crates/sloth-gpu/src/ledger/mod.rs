@@ -17,12 +17,12 @@ use std::cmp::Reverse;
 
 use rangemap::RangeSet;
 
-pub(crate) use self::job::{CallerId, Failure, Job, JobId, Lease, Work};
+pub(crate) use self::job::{CallerId, Failure, Job, JobId, JobKind, Lease};
 pub(crate) use self::jobs::Class;
 use self::jobs::Jobs;
-pub(crate) use self::launch::{Launch, LaunchId, Part, Stage, StepLease};
+pub(crate) use self::launch::{Launch, LaunchId, LaunchStage, Part, StepLease};
 pub(crate) use self::slot::{Role, Slot, SlotLease};
-pub(crate) use self::task::{Outcome, Task, Verdict};
+pub(crate) use self::task::{LaunchCheck, Task, TaskResult};
 
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
@@ -63,15 +63,15 @@ impl Ledger {
     pub(crate) fn submit(
         &mut self,
         caller: CallerId,
-        work: Work,
+        kind: JobKind,
         pieces: RangeSet<usize>,
         slot: Option<&SlotLease>,
     ) -> JobId {
         let id = JobId(self.next_serial());
-        if let Work::Encode { .. } = work {
+        if let JobKind::Encode { .. } = kind {
             self.revision += 1;
         }
-        self.jobs.insert(Job::new(id, caller, work, pieces, slot.map(SlotLease::place)));
+        self.jobs.insert(Job::new(id, caller, kind, pieces, slot.map(SlotLease::place)));
         id
     }
 
@@ -116,14 +116,14 @@ impl Ledger {
         let launch = self.launch_mut(id);
         let part = launch.take_part(most).expect("the launch has pieces for the host");
         match launch.stage {
-            Stage::Checking => Task::Check { part, layers: launch.layers },
+            LaunchStage::Checking => Task::Check { part, layers: launch.layers },
             _ => Task::Fill(part),
         }
     }
 
-    pub(crate) fn finish_task(&mut self, task: Task, outcome: Outcome) -> Option<Verdict> {
-        let mut done = outcome.done(task.pieces());
-        if let Outcome::Unencodable { piece, .. } = outcome {
+    pub(crate) fn finish_task(&mut self, task: Task, result: TaskResult) -> Option<LaunchCheck> {
+        let mut done = result.done(task.pieces());
+        if let TaskResult::Unencodable { piece, .. } = result {
             let mut pieces = task.leases().iter().flat_map(|l| l.pieces().map(|p| (l.job(), p)));
             let (job, piece) = pieces.nth(piece).expect("the piece is the task's");
             self.fail(job, Failure::Unencodable { piece });
@@ -139,7 +139,7 @@ impl Ledger {
             }
             Task::Apply(lease) => self.take_back(lease, done),
             Task::Fill(part) => self.finish_fill(part),
-            Task::Check { part, .. } => return self.finish_check(part, done, outcome),
+            Task::Check { part, .. } => return self.finish_check(part, done, result),
         }
         None
     }
@@ -268,14 +268,15 @@ impl Ledger {
     pub(crate) fn start_step(&mut self, id: LaunchId, most: usize) -> StepLease {
         self.revision += 1;
         let Launch { stage, step, layers, .. } = self.launch_mut(id);
-        assert_eq!(std::mem::replace(stage, Stage::Running), Stage::Ready);
+        assert_eq!(std::mem::replace(stage, LaunchStage::Running), LaunchStage::Ready);
         step.layers = step.layers.end..(*layers).min(step.layers.end + most);
         step.is_last = step.layers.end == *layers;
         StepLease { launch: id, step: step.clone() }
     }
 
     pub(crate) fn finish_step(&mut self, StepLease { launch: id, step }: StepLease) {
-        self.launch_mut(id).stage = if step.is_last { Stage::Checking } else { Stage::Ready };
+        self.launch_mut(id).stage =
+            if step.is_last { LaunchStage::Checking } else { LaunchStage::Ready };
         self.revision += 1;
         self.launches[id.device].sort_by_key(|launch| launch.id == id);
         self.advance_launches(id.device);
@@ -284,7 +285,7 @@ impl Ledger {
     /// Ends a launch whose step failed, and counts the pieces that are pending again. The driver
     /// may still be using its slots, so their memory is not used again.
     pub(crate) fn fail_step(&mut self, StepLease { launch: id, .. }: StepLease) -> usize {
-        self.launch_mut(id).stage = Stage::Ready;
+        self.launch_mut(id).stage = LaunchStage::Ready;
         for slot in self.launch_mut(id).slots().collect::<Vec<_>>() {
             self.slots[id.device][slot].capacity = 0;
         }
@@ -294,7 +295,7 @@ impl Ledger {
     /// Takes back, and counts, the pieces that a device has yet to return.
     pub(crate) fn recall(&mut self, device: usize) -> usize {
         let launches = self.launches[device].iter();
-        let owed = launches.filter(|launch| launch.stage != Stage::Checking);
+        let owed = launches.filter(|launch| launch.stage != LaunchStage::Checking);
         let owed: Vec<_> = owed.map(|launch| launch.id).collect();
         self.withdraw(device, |launch, _, _| owed.contains(&launch))
     }
@@ -310,20 +311,20 @@ impl Ledger {
         self.advance_launches(id.device);
     }
 
-    fn finish_check(&mut self, part: Part, done: usize, outcome: Outcome) -> Option<Verdict> {
+    fn finish_check(&mut self, part: Part, done: usize, result: TaskResult) -> Option<LaunchCheck> {
         let id = part.launch;
         self.take_back(part.lease, done);
         let launch = self.launch_mut(id);
         launch.tasks -= 1;
-        if matches!(outcome, Outcome::Wrong { .. }) && !launch.is_wrong {
+        if matches!(result, TaskResult::Wrong { .. }) && !launch.is_wrong {
             launch.is_wrong = true;
             // Each wrong piece costs the host an encoding, so the rest is not worth checking.
             let withdrawn = self.withdraw(id.device, |launch, _, _| launch == id);
-            return Some(Verdict::Wrong { withdrawn });
+            return Some(LaunchCheck::Wrong { withdrawn });
         }
         let is_right = launch.is_over() && !launch.is_wrong;
         self.advance_launches(id.device);
-        is_right.then_some(Verdict::Right)
+        is_right.then_some(LaunchCheck::Right)
     }
 
     /// Takes the chosen leases out of a device's launches, and counts their pieces.
@@ -349,8 +350,8 @@ impl Ledger {
     fn advance_launches(&mut self, device: usize) {
         let slots = &mut self.slots[device];
         self.launches[device].retain_mut(|launch| {
-            if launch.stage == Stage::Filling && launch.is_filled() {
-                launch.stage = Stage::Ready;
+            if launch.stage == LaunchStage::Filling && launch.is_filled() {
+                launch.stage = LaunchStage::Ready;
             }
             if launch.is_over() {
                 self.revision += 1;

@@ -31,7 +31,7 @@ impl Task {
 
 /// How a task ended. Pieces are counted from the task's first, through all its leases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Outcome {
+pub(crate) enum TaskResult {
     Done,
     /// The first `done` pieces are done, and `piece` has no encoding.
     Unencodable {
@@ -44,7 +44,7 @@ pub(crate) enum Outcome {
     },
 }
 
-impl Outcome {
+impl TaskResult {
     /// How many of a task's `pieces` are done.
     pub(crate) fn done(self, pieces: usize) -> usize {
         match self {
@@ -57,7 +57,7 @@ impl Outcome {
 
 /// What a check has shown of its whole launch. A launch gets at most one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Verdict {
+pub(crate) enum LaunchCheck {
     Right,
     /// So many pieces that were still to be checked are pending again.
     Wrong {

@@ -7,7 +7,7 @@ use crate::ledger::{Launch, LaunchId, StepLease};
 use crate::worker::Span;
 
 #[derive(Debug)]
-pub(crate) struct Device {
+pub(crate) struct DeviceState {
     pub(crate) health: Health,
     /// `None` until it has started.
     pub(crate) sizing: Option<Sizing>,
@@ -39,7 +39,7 @@ struct RunningStep {
     patience: f64,
 }
 
-impl Device {
+impl DeviceState {
     pub(crate) fn new(timeout: f64) -> Self {
         Self {
             health: Health::default(),
@@ -129,6 +129,13 @@ impl Device {
             step.pieces as f64 * layers_left.max(0.0) / speed.rate
         });
         unstarted.chain(running).sum()
+    }
+
+    /// Seconds between two looks at its steps. A driver's own wait spins a core and has no deadline.
+    pub(crate) fn poll_interval(&self) -> f64 {
+        let latency =
+            self.sizing.as_ref().map_or(0.0, |sizing| sizing.speed(sizing.kernel_for(1)).latency);
+        (latency / POLLS_A_LATENCY).clamp(SHORTEST_POLL, LONGEST_POLL)
     }
 
     pub(super) fn steps_in_flight(&self) -> usize {

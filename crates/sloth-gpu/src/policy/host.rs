@@ -64,7 +64,7 @@ impl Host {
         }
     }
 
-    pub(super) fn free_threads(&self) -> usize {
+    pub(crate) fn free_threads(&self) -> usize {
         self.threads - self.tasks
     }
 

@@ -27,7 +27,7 @@ impl Sizing {
     }
 
     /// `streamed` is the part of the load that would come in pinned buffers.
-    pub(super) fn record_load(&mut self, load: usize, streamed: usize) {
+    pub(crate) fn record_load(&mut self, load: usize, streamed: usize) {
         self.peak_load = self.peak_load.max(load);
         self.peak_streamed = self.peak_streamed.max(streamed);
     }

@@ -14,11 +14,12 @@ use std::time::Duration;
 use crate::WorkerReport;
 use crate::health::Condition;
 use crate::ledger::{
-    CallerId, Class, Failure, JobId, Ledger, Outcome, Role, Slot, SlotLease, StepLease, Task,
-    Verdict,
+    CallerId, Class, Failure, JobId, LaunchCheck, Ledger, Role, Slot, SlotLease, StepLease, Task,
+    TaskResult,
 };
 use crate::policy::{
-    Decision, Device, DeviceWork, Host, HostWorkKind, OpenStream, PLAN_SECONDS, Policy, Sizing,
+    self, Decision, DeviceState, DeviceWork, Host, HostWorkKind, NewLaunches, OpenStream,
+    PLAN_SECONDS, Sizing, View, Workers,
 };
 use crate::worker::{Abilities, Fault, Span};
 
@@ -40,7 +41,7 @@ struct Plan {
 #[derive(Debug)]
 pub(crate) struct Schedule {
     pub(crate) ledger: Ledger,
-    pub(crate) policy: Policy,
+    pub(crate) workers: Workers,
     /// Seconds, as last told.
     now: f64,
     plan: Option<Plan>,
@@ -63,7 +64,7 @@ impl Schedule {
         Self {
             ledger: Ledger::default(),
             needs_device: needs_device || !host.encodes(),
-            policy: Policy {
+            workers: Workers {
                 host,
                 devices: Vec::new(),
                 streams: HashMap::new(),
@@ -78,17 +79,21 @@ impl Schedule {
         }
     }
 
+    pub(crate) fn view(&self) -> View<'_> {
+        View { workers: &self.workers, ledger: &self.ledger, now: self.now }
+    }
+
     /// Opens a stream, changes what the policy knows of it, or closes it.
     pub(crate) fn streams_mut(&mut self) -> &mut HashMap<CallerId, OpenStream> {
         self.plan = None;
-        &mut self.policy.streams
+        &mut self.workers.streams
     }
 
     pub(crate) fn set_time(&mut self, now: f64) {
         let seconds = now - std::mem::replace(&mut self.now, now);
-        let counted = seconds.min(self.policy.longest_gap());
-        self.policy.devices.iter_mut().for_each(|device| device.pass_time(seconds, counted));
-        if self.policy.host.is_encoding() {
+        let counted = seconds.min(self.workers.longest_gap());
+        self.workers.devices.iter_mut().for_each(|device| device.pass_time(seconds, counted));
+        if self.workers.host.is_encoding() {
             self.host_report.busy += Duration::from_secs_f64(seconds);
         }
     }
@@ -101,16 +106,23 @@ impl Schedule {
         {
             return plan.wake_time;
         }
-        self.policy.record_loads(&self.ledger, self.hint);
+        for index in 0..self.workers.devices.len() {
+            let loads = policy::loads(self.view(), index);
+            if let Some((sizing, (all, streamed))) =
+                self.workers.devices[index].sizing.as_mut().zip(loads)
+            {
+                sizing.record_load(all.max(self.hint), streamed);
+            }
+        }
         loop {
             self.recall_pieces();
-            match self.policy.decide(&self.ledger, self.now) {
-                Decision::Launch { device, kernel, layers, pieces, count } => {
+            match policy::decide(self.view()) {
+                Decision::Launch(NewLaunches { device, kernel, layers, pieces, count }) => {
                     (0..count).for_each(|_| self.ledger.add_launch(device, kernel, layers, pieces));
-                    self.policy.devices[device].launched_at = self.now;
+                    self.workers.devices[device].launched_at = self.now;
                 }
-                Decision::Recall { device } => self.set_condition(device, Condition::Late),
-                Decision::Drop { device } => {
+                Decision::Recall(device) => self.set_condition(device, Condition::Late),
+                Decision::Drop(device) => {
                     let reason = "it stopped answering".to_owned();
                     self.set_condition(device, Condition::Dropped { reason, is_hung: true });
                 }
@@ -126,7 +138,7 @@ impl Schedule {
 
     /// Takes back what late and dropped devices hold. Parts that were being filled follow later.
     fn recall_pieces(&mut self) {
-        for (index, device) in self.policy.devices.iter().enumerate() {
+        for (index, device) in self.workers.devices.iter().enumerate() {
             let report = &mut self.device_reports[index];
             match device.health.condition {
                 Condition::Late => report.late += self.ledger.recall(index) as u64,
@@ -134,7 +146,7 @@ impl Schedule {
                 Condition::Starting | Condition::Ready => {}
             }
         }
-        if self.needs_device && self.policy.devices.iter().all(|device| device.health.is_dropped())
+        if self.needs_device && self.workers.devices.iter().all(|device| device.health.is_dropped())
         {
             let encoding = self.ledger.classes().iter().filter(|class| class.layers.is_some());
             for job in encoding.flat_map(Class::waiting).collect::<Vec<_>>() {
@@ -147,7 +159,7 @@ impl Schedule {
     /// busy for another's sake.
     pub(crate) fn next_task(&mut self, own: Option<JobId>) -> Option<Task> {
         self.advance();
-        let work = self.policy.host_work(&self.ledger, self.now)?;
+        let work = policy::host_work(self.view())?;
         let is_own = |job| match work.kind {
             HostWorkKind::FillOrCheck(_) => self.ledger.job_count() == 1,
             HostWorkKind::Apply(first) | HostWorkKind::Encode { first, .. } => first == job,
@@ -163,30 +175,34 @@ impl Schedule {
             HostWorkKind::Encode { layers, .. } => self.ledger.start_encode(layers, work.pieces),
         };
         let (pieces, layers) = encoded_by(&task);
-        self.policy.host.start_task(pieces, layers);
+        self.workers.host.start_task(pieces, layers);
         Some(task)
     }
 
-    pub(crate) fn finish_task(&mut self, task: Task, outcome: Outcome, seconds: f64) {
+    pub(crate) fn finish_task(&mut self, task: Task, result: TaskResult, seconds: f64) {
         let ((pieces, layers), size) = (encoded_by(&task), task.pieces());
-        self.policy.host.finish_task(pieces, layers, (outcome == Outcome::Done).then_some(seconds));
+        self.workers.host.finish_task(
+            pieces,
+            layers,
+            (result == TaskResult::Done).then_some(seconds),
+        );
         let checked = if let Task::Check { part, .. } = &task { Some(part.device()) } else { None };
-        let verdict = self.ledger.finish_task(task, outcome);
+        let check = self.ledger.finish_task(task, result);
         let Some(device) = checked else {
-            self.host_report.pieces += outcome.done(pieces) as u64;
+            self.host_report.pieces += result.done(pieces) as u64;
             return;
         };
         let (report, health) =
-            (&mut self.device_reports[device], &mut self.policy.devices[device].health);
-        if let Outcome::Wrong { piece } = outcome {
+            (&mut self.device_reports[device], &mut self.workers.devices[device].health);
+        if let TaskResult::Wrong { piece } = result {
             report.pieces += piece as u64;
             report.retried += (size - piece) as u64;
         } else {
-            report.pieces += outcome.done(size) as u64;
+            report.pieces += result.done(size) as u64;
         }
-        match verdict {
-            Some(Verdict::Right) => health.record_right_launch(self.now),
-            Some(Verdict::Wrong { withdrawn }) => {
+        match check {
+            Some(LaunchCheck::Right) => health.record_right_launch(self.now),
+            Some(LaunchCheck::Wrong { withdrawn }) => {
                 report.retried += withdrawn as u64;
                 health.record_fault(self.now, Fault::new("it returned a wrong piece"), size);
             }
@@ -198,14 +214,14 @@ impl Schedule {
     pub(crate) fn add_device(&mut self, name: String, number: usize) -> usize {
         let report = WorkerReport { name, device: Some(number), ..WorkerReport::default() };
         self.device_reports.push(report);
-        self.policy.devices.push(Device::new(self.policy.timeout));
+        self.workers.devices.push(DeviceState::new(self.workers.timeout));
         self.plan = None;
         self.ledger.add_device()
     }
 
     pub(crate) fn start_device(&mut self, index: usize, abilities: Abilities) {
         self.device_reports[index].programs = abilities.kernels.iter().map(|k| k.name).collect();
-        let device = &mut self.policy.devices[index];
+        let device = &mut self.workers.devices[index];
         device.sizing = Some(Sizing::new(abilities));
         device.finish_set_up();
         self.plan = None;
@@ -213,7 +229,7 @@ impl Schedule {
 
     /// Whether it has been late or silent, and not answered since.
     pub(crate) fn may_be_hung(&self, device: usize) -> bool {
-        let condition = &self.policy.devices[device].health.condition;
+        let condition = &self.workers.devices[device].health.condition;
         matches!(condition, Condition::Late | Condition::Dropped { is_hung: true, .. })
     }
 
@@ -222,25 +238,27 @@ impl Schedule {
     }
 
     fn set_condition(&mut self, device: usize, condition: Condition) {
-        self.policy.devices[device].health.set(condition);
+        self.workers.devices[device].health.set(condition);
         self.plan = None;
     }
 
     /// How many host threads could start a task now.
     pub(crate) fn available_tasks(&self) -> usize {
-        self.policy.host_work(&self.ledger, self.now).map_or(0, |work| work.tasks)
+        let tasks =
+            policy::host_work(self.view()).map_or(0, |work| work.available.div_ceil(work.pieces));
+        tasks.min(self.workers.host.free_threads())
     }
 
     pub(crate) fn has_order(&self, device: usize) -> bool {
-        self.policy.device_work(&self.ledger, device, self.now).is_some()
+        policy::device_work(self.view(), device).is_some()
     }
 
     pub(crate) fn next_order(&mut self, index: usize) -> Option<Order> {
         self.advance();
-        let work = self.policy.device_work(&self.ledger, index, self.now)?;
-        let (timeout, device) = (self.policy.timeout, &mut self.policy.devices[index]);
+        let work = policy::device_work(self.view(), index)?;
+        let (timeout, device) = (self.workers.timeout, &mut self.workers.devices[index]);
         Some(match work {
-            DeviceWork::Step { launch, layers } => {
+            DeviceWork::Step(launch, layers) => {
                 let lease = self.ledger.start_step(launch, layers);
                 device.start_step(self.now, &lease, timeout);
                 Order::Step(lease)
@@ -257,7 +275,7 @@ impl Schedule {
 
     pub(crate) fn finish_step(&mut self, lease: StepLease, result: Result<Span, Fault>) {
         let index = lease.launch().device;
-        let device = &mut self.policy.devices[index];
+        let device = &mut self.workers.devices[index];
         device.finish_step(self.now, &lease, result.clone().unwrap_or_default());
         match result {
             Ok(_) => self.ledger.finish_step(lease),
@@ -279,7 +297,7 @@ impl Schedule {
         for (number, lease) in leases.into_iter().enumerate() {
             self.ledger.finish_allocation(lease, number < allocated);
         }
-        let device = &mut self.policy.devices[index];
+        let device = &mut self.workers.devices[index];
         device.finish_set_up();
         match result {
             // It can go on with the staging that it has.
@@ -295,24 +313,23 @@ impl Schedule {
 
     /// Pinned memory for a stream's buffer, if any is free.
     pub(crate) fn lend_slot(&mut self, pieces: usize) -> Option<SlotLease> {
-        let place = self.policy.slot_for_buffer(&self.ledger, pieces)?;
+        let place = policy::slot_for_buffer(self.view(), pieces)?;
         Some(self.ledger.lease_slot(place, Role::Buffer))
     }
 
     /// Whether some device has neither been dropped nor got all the memory that it wants.
     pub(crate) fn is_any_device_preparing(&self) -> bool {
         let mut devices =
-            self.policy.devices.iter().enumerate().filter(|(_, d)| !d.health.is_dropped());
+            self.workers.devices.iter().enumerate().filter(|(_, d)| !d.health.is_dropped());
         devices.any(|(index, device)| {
-            device.is_setting_up()
-                || !self.policy.missing_slots(&self.ledger, index, self.now).is_empty()
+            device.is_setting_up() || !policy::missing_slots(self.view(), index).is_empty()
         })
     }
 
     /// A line for each device that has been dropped since the last call.
     pub(crate) fn take_warnings(&mut self) -> Vec<String> {
         let mut warnings = Vec::new();
-        for (device, report) in self.policy.devices.iter().zip(&mut self.device_reports) {
+        for (device, report) in self.workers.devices.iter().zip(&mut self.device_reports) {
             if let (Condition::Dropped { reason, .. }, None) =
                 (&device.health.condition, &report.dropped)
             {
@@ -324,7 +341,7 @@ impl Schedule {
     }
 
     pub(crate) fn reports(&self) -> Vec<WorkerReport> {
-        let devices = self.policy.devices.iter().enumerate().map(|(index, device)| {
+        let devices = self.workers.devices.iter().enumerate().map(|(index, device)| {
             let mut report = self.device_reports[index].clone();
             report.busy = Duration::from_secs_f64(device.busy);
             report.last_fault.clone_from(&device.health.last_fault);
@@ -335,7 +352,7 @@ impl Schedule {
             }
             report
         });
-        let host = self.policy.host.encodes().then(|| self.host_report.clone());
+        let host = self.workers.host.encodes().then(|| self.host_report.clone());
         host.into_iter().chain(devices).collect()
     }
 }

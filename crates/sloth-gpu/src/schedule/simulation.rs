@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::*;
-use crate::ledger::Work;
+use crate::ledger::JobKind;
 use crate::worker::KernelTraits;
 
 pub(super) const THREADS: usize = 16;
@@ -47,7 +47,7 @@ struct Queued {
 }
 
 enum Event {
-    Task(Task, Outcome, f64),
+    Task(Task, TaskResult, f64),
     Step(StepLease, Result<Span, Fault>),
     Allocation(Vec<SlotLease>),
 }
@@ -108,7 +108,7 @@ impl Rig {
     pub(super) fn submit(&mut self, pieces: usize, layers: usize) -> JobId {
         let ledger = &mut self.schedule.ledger;
         let (caller, all) = (ledger.add_caller(), Some(0..pieces).into_iter().collect());
-        let job = ledger.submit(caller, Work::Encode { layers }, all, None);
+        let job = ledger.submit(caller, JobKind::Encode { layers }, all, None);
         self.pieces.insert(job, vec![(false, false); pieces]);
         job
     }
@@ -186,11 +186,11 @@ impl Rig {
             match event {
                 Event::Step(lease, result) => self.schedule.finish_step(lease, result),
                 Event::Allocation(leases) => self.schedule.finish_allocation(leases, Ok(())),
-                Event::Task(task, outcome, seconds) => {
+                Event::Task(task, result, seconds) => {
                     let done =
-                        if let Task::Fill(_) = task { 0 } else { outcome.done(task.pieces()) };
+                        if let Task::Fill(_) = task { 0 } else { result.done(task.pieces()) };
                     self.mark(&task, false, done);
-                    self.schedule.finish_task(task, outcome, seconds);
+                    self.schedule.finish_task(task, result, seconds);
                 }
             }
         }
@@ -248,19 +248,19 @@ impl Rig {
     /// Returns the schedule's wake time.
     fn start_work(&mut self) -> f64 {
         while let Some(task) = self.schedule.next_task(None) {
-            let (cost, mut outcome) = match task {
-                Task::Encode { layers, .. } => (ENCODE_COST * layers as f64, Outcome::Done),
-                Task::Check { layers, .. } => (self.copy_cost * layers as f64, Outcome::Done),
-                Task::Fill(_) | Task::Apply(_) => (self.copy_cost, Outcome::Done),
+            let (cost, mut result) = match task {
+                Task::Encode { layers, .. } => (ENCODE_COST * layers as f64, TaskResult::Done),
+                Task::Check { layers, .. } => (self.copy_cost * layers as f64, TaskResult::Done),
+                Task::Fill(_) | Task::Apply(_) => (self.copy_cost, TaskResult::Done),
             };
             if let Task::Check { part, .. } = &task
                 && self.rng.f64() < self.cards[part.device()].unreliability / 8.0
             {
-                outcome = Outcome::Wrong { piece: self.rng.usize(..task.pieces()) };
+                result = TaskResult::Wrong { piece: self.rng.usize(..task.pieces()) };
             }
             let seconds = cost * task.pieces() as f64;
             self.mark(&task, true, 0);
-            self.events.push((self.now + seconds, Event::Task(task, outcome, seconds)));
+            self.events.push((self.now + seconds, Event::Task(task, result, seconds)));
         }
         for (device, card) in self.cards.clone().into_iter().enumerate() {
             while let Some(order) = self.schedule.next_order(device) {

@@ -58,7 +58,7 @@ pub(super) fn encoder(models: &[Model], host_encodes: bool) -> OpenClEncoder {
         });
     }
     pipeline.wait_for_devices();
-    OpenClEncoder::assemble(pipeline, None)
+    OpenClEncoder { pipeline }
 }
 
 struct Fake {

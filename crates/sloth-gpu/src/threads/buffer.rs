@@ -1,81 +1,35 @@
-//! The memory of a stream's buffers, and jobs that own it.
+//! Filling a stream's buffers, and jobs that own them.
 #![allow(unsafe_code)]
 
-use std::io;
 use std::ptr::NonNull;
 
-use memmap2::MmapMut;
 use rangemap::RangeSet;
-
 use sloth_cpu::{IV_SIZE, PIECE_SIZE};
 
 use super::copy;
-use super::memory::{Checksum, JobMemory, Region, Target};
+use super::memory::{BufferMemory, Checksum, JobMemory, Owner, Target};
 use super::state::{Shared, State};
-use crate::ledger::{CallerId, Failure, JobId, SlotLease, Work};
-use crate::pages;
+use crate::ledger::{CallerId, Failure, JobId, JobKind};
 
-/// Pieces and IVs that only its holder may touch.
-#[derive(Debug)]
-pub(crate) struct BufferMemory {
-    region: Region,
-    capacity: usize,
-    checksums: Vec<u64>,
-    owner: Owner,
-}
-
-#[derive(Debug)]
-enum Owner {
-    Mapping(#[expect(dead_code, reason = "it is reached through the region")] MmapMut),
-    /// A device frees no memory while this is out.
-    Slot(SlotLease),
-}
-
-impl BufferMemory {
-    /// Ordinary memory. Pages that are never touched cost nothing.
-    pub(crate) fn new(capacity: usize) -> io::Result<Self> {
-        let mut mapping = pages::allocate(capacity)?;
-        let region = Region::of_slot(&mut mapping);
-        Ok(Self { region, capacity, checksums: Vec::new(), owner: Owner::Mapping(mapping) })
-    }
-
-    pub(crate) fn capacity(&self) -> usize {
-        self.capacity
-    }
-
-    pub(crate) fn checksums(&self) -> &[u64] {
-        &self.checksums
-    }
-
-    pub(crate) fn pieces(&self, count: usize) -> &[u8] {
-        // SAFETY: the owner keeps the memory, and a job that could write it would have `self`.
-        unsafe { self.region.pieces(0..count).as_ref() }
-    }
-
-    /// The first pieces and their IVs.
-    pub(crate) fn parts_mut(&mut self, count: usize) -> (&mut [u8], &mut [u8]) {
-        // SAFETY: as in `pieces`, and the borrow is exclusive.
-        unsafe { (self.region.pieces(0..count).as_mut(), self.region.ivs(0..count).as_mut()) }
-    }
-
-    /// Copies whole pieces and their IVs to its start, on the host threads.
-    pub(crate) fn copy_from(&mut self, shared: &Shared, pieces: &[u8], ivs: &[u8]) {
-        self.fill_with(shared, ivs.len() / IV_SIZE, |first, to, to_ivs| {
+impl Shared {
+    /// Copies whole pieces and their IVs to a buffer's start, on the host threads.
+    pub(crate) fn copy(&self, buffer: &mut BufferMemory, pieces: &[u8], ivs: &[u8]) {
+        self.fill(buffer, ivs.len() / IV_SIZE, |first, to, to_ivs| {
             copy::past_cache(to, &pieces[first * PIECE_SIZE..][..to.len()]);
             to_ivs.copy_from_slice(&ivs[first * IV_SIZE..][..to_ivs.len()]);
         });
     }
 
     /// Runs `fill(first_piece, pieces, ivs)` over the first pieces, on the host threads.
-    pub(crate) fn fill_with(
-        &mut self,
-        shared: &Shared,
+    pub(crate) fn fill(
+        &self,
+        buffer: &mut BufferMemory,
         count: usize,
         fill: impl Fn(usize, &mut [u8], &mut [u8]) + Sync,
     ) {
-        let region = self.region;
-        shared.apply(RangeSet::from_iter((count > 0).then_some(0..count)), 1, &|range| {
-            // SAFETY: `self` is borrowed until all runs have ended, and no two get the same piece.
+        let region = buffer.region;
+        self.apply(RangeSet::from_iter((count > 0).then_some(0..count)), 1, &|range| {
+            // SAFETY: `buffer` is borrowed until all runs have ended, and no two get the same piece.
             let (pieces, ivs) = unsafe {
                 (region.pieces(range.clone()).as_mut(), region.ivs(range.clone()).as_mut())
             };
@@ -105,12 +59,12 @@ impl State {
         caller: CallerId,
         mut memory: BufferMemory,
         count: usize,
-        work: Work,
+        kind: JobKind,
         checksum: Option<Checksum>,
     ) -> JobId {
         let slot = if let Owner::Slot(lease) = &memory.owner { Some(lease) } else { None };
         let pieces = RangeSet::from_iter(Some(0..count));
-        let id = self.schedule.ledger.submit(caller, work, pieces, slot);
+        let id = self.schedule.ledger.submit(caller, kind, pieces, slot);
         memory.checksums.resize(checksum.map_or(0, |_| count), 0);
         let checksums = checksum.map(|checksum| (checksum, NonNull::from(&mut *memory.checksums)));
         let target = Target::Pieces { region: memory.region, checksums };

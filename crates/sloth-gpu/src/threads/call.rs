@@ -10,7 +10,7 @@ use rangemap::RangeSet;
 use super::memory::{Function, JobMemory, Region, Target};
 use super::state::{AbortOnPanic, Locked, Shared};
 use crate::Progress;
-use crate::ledger::{CallerId, Failure, JobId, Work};
+use crate::ledger::{CallerId, Failure, JobId, JobKind};
 use crate::policy::LIGHT_TASK;
 
 /// The longest that a waiting caller leaves its callback uncalled.
@@ -30,7 +30,7 @@ impl Shared {
         let target = Target::Pieces { region, checksums: None };
         let mut state = self.lock();
         let all = RangeSet::from_iter(Some(0..total));
-        let job = BorrowingJob::submit(&mut state, Work::Encode { layers }, all, target);
+        let job = BorrowingJob::submit(&mut state, JobKind::Encode { layers }, all, target);
         let mut call = Call { shared: self, job, region, layers, is_accepted: false };
         loop {
             let (done, result) = call.job.advance(state);
@@ -53,8 +53,9 @@ impl Shared {
         let function = unsafe {
             std::mem::transmute::<NonNull<Function>, NonNull<Function<'static>>>(function.into())
         };
-        let (work, mut state) = (Work::Apply { pieces: LIGHT_TASK.div_ceil(layers) }, self.lock());
-        BorrowingJob::submit(&mut state, work, pieces, Target::Function(function)).finish(state);
+        let (kind, mut state) =
+            (JobKind::Apply { pieces: LIGHT_TASK.div_ceil(layers) }, self.lock());
+        BorrowingJob::submit(&mut state, kind, pieces, Target::Function(function)).finish(state);
     }
 }
 
@@ -67,9 +68,9 @@ struct BorrowingJob {
 }
 
 impl BorrowingJob {
-    fn submit(state: &mut Locked, work: Work, pieces: RangeSet<usize>, target: Target) -> Self {
+    fn submit(state: &mut Locked, kind: JobKind, pieces: RangeSet<usize>, target: Target) -> Self {
         let caller = state.schedule.ledger.add_caller();
-        let id = state.schedule.ledger.submit(caller, work, pieces, None);
+        let id = state.schedule.ledger.submit(caller, kind, pieces, None);
         state.jobs.insert(id, JobMemory { target, owned: None });
         Self { caller, id, done: None }
     }

@@ -61,11 +61,11 @@ impl DeviceLink {
     /// Runs the device until it is dropped or the pipeline closes.
     pub(crate) fn drive<W: Worker>(&self, worker: &mut W) {
         let (slots, running) = (ManuallyDrop::new(Vec::new()), Vec::new());
-        Driver { link: self, worker, slots, running }.run();
+        DeviceLoop { link: self, worker, slots, running }.run();
     }
 }
 
-struct Driver<'a, W: Worker> {
+struct DeviceLoop<'a, W: Worker> {
     link: &'a DeviceLink,
     worker: &'a mut W,
     /// A panic must not free memory that host threads are using.
@@ -73,7 +73,7 @@ struct Driver<'a, W: Worker> {
     running: Vec<(StepLease, W::Running)>,
 }
 
-impl<W: Worker> Driver<'_, W> {
+impl<W: Worker> DeviceLoop<'_, W> {
     fn run(mut self) {
         let abilities = self.worker.abilities();
         self.link.shared.lock().schedule.start_device(self.link.device, abilities);
@@ -83,8 +83,9 @@ impl<W: Worker> Driver<'_, W> {
                 break;
             }
             let order = state.schedule.next_order(self.link.device);
-            let pause =
-                Duration::from_secs_f64(state.schedule.policy.poll_interval(self.link.device));
+            let pause = Duration::from_secs_f64(
+                state.schedule.workers.devices[self.link.device].poll_interval(),
+            );
             drop(state);
             match order {
                 Some(Order::Allocate(leases)) => self.allocate(leases),

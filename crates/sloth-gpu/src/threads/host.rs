@@ -8,7 +8,7 @@ use sloth_cpu::{Backend, BatchError, IV_SIZE, PIECE_SIZE};
 use super::copy;
 use super::memory::{Checksum, Region, Target};
 use super::state::{AbortOnPanic, Locked, Shared};
-use crate::ledger::{Lease, Outcome, Part, Task};
+use crate::ledger::{Lease, Part, Task, TaskResult};
 
 impl Shared {
     pub(super) fn run_host(&self) {
@@ -43,10 +43,10 @@ impl Locked<'_> {
         let started = Instant::now();
         // SAFETY: the targets are those of the task's jobs and the region that of its slot. The
         // ledger keeps both in place until the task is finished below.
-        let outcome = unsafe { perform(shared.backend, &task, &targets, staging) };
+        let result = unsafe { perform(shared.backend, &task, &targets, staging) };
         let seconds = started.elapsed().as_secs_f64();
         let mut state = shared.lock();
-        state.schedule.finish_task(task, outcome, seconds);
+        state.schedule.finish_task(task, result, seconds);
         state
     }
 }
@@ -58,7 +58,7 @@ unsafe fn perform(
     task: &Task,
     targets: &[Target],
     staging: Option<Region>,
-) -> Outcome {
+) -> TaskResult {
     // SAFETY: the caller's contract, and a lease is the sole right to its pieces.
     let mut leased = task.leases().iter().zip(targets).map(|(l, &t)| unsafe { Pieces::new(l, t) });
     let staged = |part: &Part| {
@@ -76,14 +76,14 @@ unsafe fn perform(
             let (from, (pieces, ivs)) = (leased.next().expect("one lease"), staged(part));
             copy::past_cache(pieces, from.pieces.as_flattened());
             ivs.copy_from_slice(from.ivs.as_flattened());
-            Outcome::Done
+            TaskResult::Done
         }
         Task::Apply(lease) => {
             let Target::Function(function) = targets[0] else { unreachable!("it has a function") };
             // SAFETY: the caller's contract.
             let function = unsafe { function.as_ref() };
             function(lease.pieces());
-            Outcome::Done
+            TaskResult::Done
         }
     }
 }
@@ -123,13 +123,13 @@ impl<'a> Pieces<'a> {
 
 /// Gathers the pieces, so that small jobs fill the vector lanes together. The two copies cost a
 /// hundredth of a layer.
-fn encode(backend: Backend, mut leased: Vec<Pieces>, layers: usize) -> Outcome {
+fn encode(backend: Backend, mut leased: Vec<Pieces>, layers: usize) -> TaskResult {
     let pieces: Vec<_> = leased.iter().map(|part| part.pieces.as_flattened()).collect();
     let ivs: Vec<_> = leased.iter().map(|part| part.ivs.as_flattened()).collect();
     let mut gathered = pieces.concat();
     match backend.encode_serial(&mut gathered, &ivs.concat(), layers) {
         Err(BatchError::DataBiggerThanPrime { piece }) => {
-            return Outcome::Unencodable { done: 0, piece };
+            return TaskResult::Unencodable { done: 0, piece };
         }
         other => other.expect("a task has whole pieces"),
     }
@@ -140,21 +140,21 @@ fn encode(backend: Backend, mut leased: Vec<Pieces>, layers: usize) -> Outcome {
             part.record_checksum(piece);
         }
     }
-    Outcome::Done
+    TaskResult::Done
 }
 
-fn check(backend: Backend, staged: &[u8], mut part: Pieces, layers: usize) -> Outcome {
+fn check(backend: Backend, staged: &[u8], mut part: Pieces, layers: usize) -> TaskResult {
     for (piece, encoding) in staged.chunks(PIECE_SIZE).enumerate() {
         let (original, iv) = (&mut part.pieces[piece], &part.ivs[piece]);
         let is_right = backend.replace_verified(encoding, original, iv, layers).is_ok();
         // A piece that has no encoding fails the check too, through no fault of the device.
         if !is_right && backend.encode(original, iv, layers).is_err() {
-            return Outcome::Unencodable { done: piece, piece };
+            return TaskResult::Unencodable { done: piece, piece };
         }
         part.record_checksum(piece);
         if !is_right {
-            return Outcome::Wrong { piece };
+            return TaskResult::Wrong { piece };
         }
     }
-    Outcome::Done
+    TaskResult::Done
 }

@@ -1,12 +1,15 @@
 //! Memory that other threads own, and the leases that open it.
 #![allow(unsafe_code)]
 
+use std::io;
 use std::ops::Range;
 use std::ptr::NonNull;
 
+use memmap2::MmapMut;
 use sloth_cpu::{IV_SIZE, PIECE_SIZE};
 
-use super::buffer::BufferMemory;
+use crate::ledger::SlotLease;
+use crate::pages;
 use crate::worker::STAGED_PIECE_SIZE;
 
 /// Run on each encoded piece of a stream.
@@ -70,4 +73,48 @@ pub(super) struct JobMemory {
     pub(super) target: Target,
     /// A stream can be leaked, so its jobs own their memory. A call waits for its job instead.
     pub(super) owned: Option<BufferMemory>,
+}
+
+/// Pieces and IVs that only its holder may touch.
+#[derive(Debug)]
+pub(crate) struct BufferMemory {
+    pub(super) region: Region,
+    pub(super) capacity: usize,
+    pub(super) checksums: Vec<u64>,
+    pub(super) owner: Owner,
+}
+
+#[derive(Debug)]
+pub(super) enum Owner {
+    Mapping(#[expect(dead_code, reason = "it is reached through the region")] MmapMut),
+    /// A device frees no memory while this is out.
+    Slot(SlotLease),
+}
+
+impl BufferMemory {
+    /// Ordinary memory. Pages that are never touched cost nothing.
+    pub(crate) fn new(capacity: usize) -> io::Result<Self> {
+        let mut mapping = pages::allocate(capacity)?;
+        let region = Region::of_slot(&mut mapping);
+        Ok(Self { region, capacity, checksums: Vec::new(), owner: Owner::Mapping(mapping) })
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub(crate) fn checksums(&self) -> &[u64] {
+        &self.checksums
+    }
+
+    pub(crate) fn pieces(&self, count: usize) -> &[u8] {
+        // SAFETY: the owner keeps the memory, and a job that could write it would have `self`.
+        unsafe { self.region.pieces(0..count).as_ref() }
+    }
+
+    /// The first pieces and their IVs.
+    pub(crate) fn parts_mut(&mut self, count: usize) -> (&mut [u8], &mut [u8]) {
+        // SAFETY: as in `pieces`, and the borrow is exclusive.
+        unsafe { (self.region.pieces(0..count).as_mut(), self.region.ivs(0..count).as_mut()) }
+    }
 }

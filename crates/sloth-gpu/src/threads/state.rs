@@ -69,7 +69,7 @@ impl State {
 
     /// Whether the device's thread should free its memory and end.
     pub(super) fn may_stop(&self, device: usize) -> bool {
-        (self.is_closing || self.schedule.policy.devices[device].health.is_dropped())
+        (self.is_closing || self.schedule.workers.devices[device].health.is_dropped())
             && !self.schedule.ledger.is_memory_in_use(device)
     }
 
