@@ -14,6 +14,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use sloth_cpu::{IV_SIZE, PIECE_SIZE, reference};
 use sloth_gpu::{OpenCLEncodeError, OpenClEncoder};
+use workspace_tests::faults::{Disguise, Plan};
 use workspace_tests::harness::{self, Setup, Test};
 use workspace_tests::samples::{Sample, make_unencodable};
 
@@ -21,25 +22,33 @@ use workspace_tests::samples::{Sample, make_unencodable};
 const SMALL_BUDGET: usize = 128 * (PIECE_SIZE + IV_SIZE);
 
 fn main() -> ExitCode {
-    let test = |name: &str, body: fn()| Test::isolated(name, Setup::test_devices().warm(), body);
     let on_gpu = std::env::var_os("TEST_DEVICES").is_some();
-    let needs = "needs an NVIDIA GPU named by TEST_DEVICES";
-    harness::run([
-        test("portable_field_matches_the_reference", || field_parity(sloth::PORTABLE, 1)),
-        test("ptx_field_matches_the_reference", || field_parity(sloth::PTX, 1))
-            .only_if(on_gpu, needs),
-        test("team_field_matches_the_reference", || field_parity(sloth::TEAM, sloth::TEAM_SIZE))
-            .only_if(on_gpu, needs),
-        test("volta_team_field_matches_the_reference", || {
+    let portable: [(&str, fn()); 4] = [
+        ("portable_field_matches_the_reference", || field_parity(sloth::PORTABLE, 1)),
+        ("encoder_matches_the_reference_around_launch_sizes", launch_boundaries),
+        ("encoder_matches_the_reference_over_many_layers", many_layers),
+        ("encoder_names_the_lowest_piece_out_of_range", out_of_range),
+    ];
+    let nvidia: [(&str, fn()); 4] = [
+        ("ptx_field_matches_the_reference", || field_parity(sloth::PTX, 1)),
+        ("team_field_matches_the_reference", || field_parity(sloth::TEAM, sloth::TEAM_SIZE)),
+        ("volta_team_field_matches_the_reference", || {
             field_parity(sloth::TEAM_VOLTA, sloth::TEAM_SIZE)
-        })
-        .only_if(on_gpu, needs),
-        test("encoder_matches_the_reference_around_launch_sizes", launch_boundaries),
-        test("encoder_matches_the_reference_over_many_layers", many_layers),
-        test("encoder_names_the_lowest_piece_out_of_range", out_of_range),
-        test("encoder_matches_the_cpu_on_large_batches", large_batches)
-            .only_if(on_gpu, "too slow without a GPU named by TEST_DEVICES"),
-    ])
+        }),
+        ("encoder_matches_the_cpu_on_large_batches", large_batches),
+    ];
+    let test =
+        |(name, body): (&str, fn())| Test::isolated(name, Setup::test_devices().warm(), body);
+    let nvidia =
+        nvidia.map(|each| test(each).only_if(on_gpu, "needs an NVIDIA GPU named by TEST_DEVICES"));
+    // Posing as a GPU gets it the work-groups and launch sizes of Intel's cards.
+    let intel = portable.map(|(name, body)| {
+        let setup = Setup::intel().plan(Plan::default().disguise(Disguise::all().gpu()));
+        let is_there = std::env::var_os("INTEL_OPENCL_LIBRARY").is_some();
+        Test::isolated(format!("intel::{name}"), setup, body)
+            .only_if(is_there, "run by `cargo xtask intel`")
+    });
+    harness::run(portable.map(test).into_iter().chain(nvidia).chain(intel))
 }
 
 fn runner(cases: u32) -> TestRunner {
@@ -92,12 +101,15 @@ fn field_parity(program: Program, team: usize) {
         let field = Field::new(&device, program, team);
         assert!(field.matches(&Sample::near_zero_and_p(1), 1));
         let cases = (any::<u64>(), prop::sample::select(vec![1, 2, 3, 31, 32, 33]), 1..4_usize);
-        let result = runner(if device.is_gpu() { 200 } else { 10 }).run(&cases, |case| {
-            let (seed, count, layers) = case;
-            prop_assert!(field.matches(&Sample::carry_heavy(seed, count, layers), layers));
-            prop_assert!(field.matches(&Sample::random(seed, count, layers), layers));
-            Ok(())
-        });
+        let result = runner(if std::env::var_os("TEST_DEVICES").is_some() { 200 } else { 10 }).run(
+            &cases,
+            |case| {
+                let (seed, count, layers) = case;
+                prop_assert!(field.matches(&Sample::carry_heavy(seed, count, layers), layers));
+                prop_assert!(field.matches(&Sample::random(seed, count, layers), layers));
+                Ok(())
+            },
+        );
         result.unwrap();
     }
 }

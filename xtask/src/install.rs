@@ -9,6 +9,7 @@ use crate::workspace;
 
 /// The OpenCL loader, and a driver that needs no GPU.
 pub(crate) const POCL: &[&str] = &["ocl-icd-libopencl1", "pocl-opencl-icd"];
+pub(crate) const POCL_ICD: &str = "/etc/OpenCL/vendors/pocl.icd";
 
 /// Installs those of the Debian or Ubuntu `packages` that are missing.
 ///

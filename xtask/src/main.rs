@@ -3,10 +3,13 @@
 mod bench;
 mod incumbent;
 mod install;
+mod intel;
 mod lint;
 mod portability;
 mod release;
 mod test;
+mod toolchain;
+mod windows;
 mod workspace;
 
 use clap::Parser;
@@ -21,6 +24,10 @@ enum Task {
     LintKernels(lint::Args),
     /// Check the minimum Rust and Windows; run Sloth in WebAssembly, on aarch64 and on older x86.
     Portability,
+    /// Build for Windows, and run the command's and the plot library's tests under Wine.
+    Windows,
+    /// Run the parity tests on Intel's OpenCL compiler, whose CPU runtime poses as a GPU.
+    Intel,
     /// Measure the workspace beside the published crate sloth256-189.
     Bench(bench::Args),
     /// Merge measurements into benches/results.json, and make the tables and the chart from it.
@@ -36,6 +43,8 @@ fn main() -> anyhow::Result<()> {
         Task::Test(args) => test::run(&sh, args),
         Task::LintKernels(args) => lint::run(&sh, args),
         Task::Portability => portability::run(&sh),
+        Task::Windows => windows::run(&sh),
+        Task::Intel => intel::run(&sh),
         Task::Bench(args) => bench::run(&sh, args),
         Task::BenchReport(args) => bench::report(&sh, args),
         Task::Release(args) => release::run(&sh, args),

@@ -23,6 +23,7 @@ pub struct Setup {
 pub(super) enum Driver {
     Pocl,
     Oclgrind,
+    Intel,
 }
 
 impl Setup {
@@ -54,6 +55,11 @@ impl Setup {
     /// Both drivers, with Oclgrind as device 0.
     pub fn pocl_and_oclgrind() -> Self {
         Self::with(&[Driver::Oclgrind, Driver::Pocl])
+    }
+
+    /// Intel's CPU runtime, from the library that `INTEL_OPENCL_LIBRARY` names.
+    pub fn intel() -> Self {
+        Self::with(&[Driver::Intel])
     }
 
     /// For parity tests: the machine's own drivers if `TEST_DEVICES` is set, or else PoCL.
@@ -109,6 +115,8 @@ impl Driver {
                 let icd = vendors.unwrap_or_else(|| "/etc/OpenCL/vendors".into()).join("pocl.icd");
                 fs::read_to_string(icd).map_err(|_| "needs PoCL (pocl-opencl-icd)".to_owned())
             }
+            Self::Intel => std::env::var("INTEL_OPENCL_LIBRARY")
+                .map_err(|_| "needs Intel's runtime".to_owned()),
             Self::Oclgrind => ["/usr/lib/oclgrind", "/usr/lib", "/usr/local/lib"]
                 .map(|folder| format!("{folder}/liboclgrind-rt-icd.so"))
                 .into_iter()

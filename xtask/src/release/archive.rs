@@ -1,13 +1,14 @@
-//! The archive of the commands, laid out so that it can be unpacked over a prefix.
+//! The archives of the commands. This system's can be unpacked over a prefix.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use cargo_metadata::Metadata;
 use xshell::{Shell, cmd};
 
 use super::COMMANDS;
-use super::metadata::{Metadata, dependency_tree};
-use crate::workspace;
+use super::metadata::{dependency_tree, folder_name};
+use crate::{install, windows, workspace};
 
 /// Each shell, and where it looks for a command's completions below a prefix.
 const COMPLETIONS: [(&str, &str); 3] = [
@@ -17,46 +18,65 @@ const COMPLETIONS: [(&str, &str); 3] = [
 ];
 const DOCUMENTS: [&str; 4] = ["CHANGELOG.md", "LICENSE-APACHE", "LICENSE-MIT", "README.md"];
 
-/// Puts the archive in `dist`, with the checksums of everything there, and returns its path.
+pub(super) struct Archives {
+    pub(super) native: PathBuf,
+    pub(super) windows: PathBuf,
+}
+
+/// Puts the archives in `dist`, with the checksums of everything there.
 pub(super) fn build(
     sh: &Shell,
     metadata: &Metadata,
     version: &str,
     dist: &Path,
-) -> Result<PathBuf> {
-    let name = format!("sloth-{version}-{}", cmd!(sh, "rustc --print host-tuple").read()?);
-    let prefix = dist.join(&name);
+) -> Result<Archives> {
+    let host = cmd!(sh, "rustc --print host-tuple").read()?;
     let selection = &COMMANDS.map(|(_, package)| ["--package", package]).concat();
     cmd!(sh, "cargo build --release --locked {selection...}").run()?;
+    let compiler = windows::Compiler::install(sh)?;
+    compiler.cargo(sh, "build").args(selection).run()?;
 
+    let [native, windows] =
+        [&host, windows::TARGET].map(|target| format!("sloth-{version}-{target}"));
+    let (prefix, folder) = (dist.join(&native), sh.create_dir(dist.join(&windows))?);
     for (command, _) in COMMANDS {
         let program = sh.create_dir(prefix.join("bin"))?.join(command);
         sh.copy_file(workspace::scratch("release").join(command), &program)?;
-        let generate = |path: String, args: &[&str]| {
+        let generate = |path: PathBuf, args: &[&str]| {
             let text = cmd!(sh, "{program} {args...}").read()?;
             ensure!(text.contains(command), "`{command} {}` gave no usable text", args.join(" "));
-            Ok(sh.write_file(prefix.join(path), text + "\n")?)
+            Ok(sh.write_file(path, text + "\n")?)
         };
-        generate(format!("share/man/man1/{command}.1"), &["man"])?;
+        generate(prefix.join(format!("share/man/man1/{command}.1")), &["man"])?;
         for (shell, path) in COMPLETIONS {
-            generate(path.replace("COMMAND", command), &["completions", shell])?;
+            generate(prefix.join(path.replace("COMMAND", command)), &["completions", shell])?;
         }
+        sh.copy_file(compiler.output().join(format!("{command}.exe")), &folder)?;
+        generate(folder.join(format!("{command}.ps1")), &["completions", "powershell"])?;
     }
-    let documents = sh.create_dir(prefix.join("share/doc/sloth"))?;
-    for document in DOCUMENTS {
-        sh.copy_file(document, &documents)?;
+    for (documents, target) in
+        [(prefix.join("share/doc/sloth"), &*host), (folder.clone(), windows::TARGET)]
+    {
+        sh.create_dir(&documents)?;
+        for document in DOCUMENTS {
+            sh.copy_file(document, &documents)?;
+        }
+        cmd!(sh, "cp -r docs {documents}").run()?;
+        let selection = [selection, &["--target", target][..]].concat();
+        sh.write_file(documents.join("LICENSES-THIRD-PARTY"), licences(sh, metadata, &selection)?)?;
     }
-    cmd!(sh, "cp -r docs {documents}").run()?;
-    sh.write_file(documents.join("LICENSES-THIRD-PARTY"), licences(sh, metadata, selection)?)?;
 
+    install::apt(sh, &["zip"])?;
     let _cwd = sh.push_dir(dist);
-    cmd!(sh, "tar --create --gzip --owner=0 --group=0 --sort=name --file {name}.tar.gz {name}")
+    cmd!(sh, "tar --create --gzip --owner=0 --group=0 --sort=name --file {native}.tar.gz {native}")
         .run()?;
+    cmd!(sh, "zip --quiet --recurse-paths -X {windows}.zip {windows}").run()?;
     sh.remove_path(&prefix)?;
+    sh.remove_path(&folder)?;
     let files = sh.read_dir(dist)?;
     let names = files.iter().filter_map(|path| path.file_name());
     sh.write_file("SHA256SUMS", cmd!(sh, "sha256sum {names...}").read()? + "\n")?;
-    Ok(dist.join(format!("{name}.tar.gz")))
+    Ok(Archives { native: dist.join(native + ".tar.gz"), windows: dist.join(windows + ".zip") })
 }
 
 /// The licence texts of the crates that are linked into the commands.
@@ -64,11 +84,11 @@ fn licences(sh: &Shell, metadata: &Metadata, selection: &[&str]) -> Result<Strin
     let linked = dependency_tree(sh, selection)?;
     let mut text = String::new();
     for package in metadata.packages.iter().filter(|package| package.source.is_some()) {
-        if !linked.contains(&(package.name.clone(), package.version.clone())) {
+        if !linked.contains(&(package.name.to_string(), package.version.to_string())) {
             continue;
         }
         let licence = package.license.as_deref().unwrap_or("see below");
-        text += &format!("==== {} ({licence}) ====\n\n", package.folder_name());
+        text += &format!("==== {} ({licence}) ====\n\n", folder_name(package));
         for path in sh.read_dir(package.manifest_path.with_file_name(""))? {
             let name = path.file_name().unwrap_or_default().to_string_lossy().to_uppercase();
             if path.is_file()

@@ -1,9 +1,8 @@
 //! What must hold before anything is built.
 
 use anyhow::{Context, Result, ensure};
+use cargo_metadata::{DependencyKind, Package};
 use xshell::{Shell, cmd};
-
-use super::metadata::Package;
 
 pub(super) fn tree(sh: &Shell) -> Result<()> {
     let changes = cmd!(sh, "git status --porcelain").read()?;
@@ -12,15 +11,16 @@ pub(super) fn tree(sh: &Shell) -> Result<()> {
 }
 
 /// Returns the version that all the packages have, and ask of each other.
-pub(super) fn versions<'a>(public: &[&'a Package]) -> Result<&'a str> {
+pub(super) fn versions(public: &[&Package]) -> Result<String> {
     let first = public.first().context("there is nothing to publish")?;
-    let version = &first.version;
+    let version = first.version.to_string();
     for Package { name, version: own, dependencies, .. } in public {
-        ensure!(own == version, "{name} is at {own}, but {} is at {version}", first.name);
-        for wanted in dependencies.iter().filter(|wanted| wanted.kind.is_none()) {
+        ensure!(*own == first.version, "{name} is at {own}, but {} is at {version}", first.name);
+        for wanted in dependencies.iter().filter(|wanted| wanted.kind == DependencyKind::Normal) {
             let is_ours = public.iter().any(|package| package.name == wanted.name);
-            let (other, req) = (&wanted.name, wanted.req.trim_start_matches(['^', '=']));
-            ensure!(!is_ours || req == version, "{name} asks for {other} {req}, not {version}");
+            let (other, req) = (&wanted.name, wanted.req.to_string());
+            let agrees = req.trim_start_matches(['^', '=']) == version;
+            ensure!(!is_ours || agrees, "{name} asks for {other} {req}, not {version}");
         }
     }
     Ok(version)
@@ -46,16 +46,18 @@ pub(super) fn tag_is_missing(sh: &Shell, tag: &str) -> Result<bool> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::release::metadata::Dependency;
 
     #[test]
     fn versions_must_agree() {
-        let core = Package { name: "core".into(), version: "1.2.0".into(), ..Package::default() };
+        let metadata = crate::release::metadata::read(&crate::workspace::shell().unwrap()).unwrap();
+        let named =
+            |name: &str| metadata.packages.iter().find(|each| each.name == name).unwrap().clone();
         let check = |version: &str, req: &str| {
-            let dependencies =
-                vec![Dependency { name: "core".into(), req: req.into(), kind: None }];
-            let user = Package { version: version.into(), dependencies, ..Package::default() };
-            versions(&[&core, &user]).map(str::to_owned).ok()
+            let (mut core, mut user) = (named("cl-core"), named("cl-cache"));
+            (core.version, user.version) = ("1.2.0".parse().unwrap(), version.parse().unwrap());
+            let wanted = user.dependencies.iter_mut().find(|wanted| wanted.name == "cl-core");
+            wanted.unwrap().req = req.parse().unwrap();
+            versions(&[&core, &user]).ok()
         };
         assert_eq!(check("1.2.0", "^1.2.0").as_deref(), Some("1.2.0"));
         assert_eq!(check("1.3.0", "^1.2.0"), None);

@@ -1,64 +1,25 @@
-//! What `cargo metadata` says.
-
-use std::path::PathBuf;
+//! What Cargo says of the packages.
 
 use anyhow::Result;
-use serde::Deserialize;
+use cargo_metadata::{Metadata, MetadataCommand, Package};
 use xshell::{Shell, cmd};
 
-#[derive(Deserialize)]
-pub(super) struct Metadata {
-    /// Ours, and all that they depend on.
-    pub(super) packages: Vec<Package>,
+/// Ours, and all that they depend on.
+pub(super) fn read(sh: &Shell) -> Result<Metadata> {
+    Ok(MetadataCommand::new()
+        .current_dir(sh.current_dir())
+        .other_options(["--locked".to_owned()])
+        .exec()?)
 }
 
-#[derive(Default, Deserialize)]
-pub(super) struct Package {
-    pub(super) name: String,
-    pub(super) version: String,
-    pub(super) license: Option<String>,
-    pub(super) manifest_path: PathBuf,
-    pub(super) dependencies: Vec<Dependency>,
-    pub(super) targets: Vec<Target>,
-    /// `None` for ours.
-    pub(super) source: Option<String>,
-    /// `None` unless publishing is restricted.
-    pub(super) publish: Option<Vec<String>>,
+/// The packages that a release publishes.
+pub(super) fn public(metadata: &Metadata) -> Vec<&Package> {
+    metadata.workspace_packages().into_iter().filter(|package| package.publish.is_none()).collect()
 }
 
-#[derive(Deserialize)]
-pub(super) struct Dependency {
-    pub(super) name: String,
-    pub(super) req: String,
-    /// `None` for a normal dependency.
-    pub(super) kind: Option<String>,
-}
-
-#[derive(Deserialize)]
-pub(super) struct Target {
-    pub(super) name: String,
-    pub(super) kind: Vec<String>,
-}
-
-impl Metadata {
-    pub(super) fn read(sh: &Shell) -> Result<Self> {
-        Ok(serde_json::from_str(&cmd!(sh, "cargo metadata --locked --format-version 1").read()?)?)
-    }
-
-    /// The packages that a release publishes.
-    pub(super) fn public(&self) -> Vec<&Package> {
-        self.packages
-            .iter()
-            .filter(|each| each.source.is_none() && each.publish.is_none())
-            .collect()
-    }
-}
-
-impl Package {
-    /// What its `.crate` file unpacks to.
-    pub(super) fn folder_name(&self) -> String {
-        format!("{}-{}", self.name, self.version)
-    }
+/// What a package's `.crate` file unpacks to.
+pub(super) fn folder_name(package: &Package) -> String {
+    format!("{}-{}", package.name, package.version)
 }
 
 /// The name and version of each package that goes into a build, as `cargo tree` selects it.

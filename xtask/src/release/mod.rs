@@ -8,8 +8,7 @@ mod outside;
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
-use self::metadata::Metadata;
-use crate::{portability, workspace};
+use crate::workspace;
 
 /// Each command, and the package that it comes from.
 const COMMANDS: [(&str, &str); 2] = [("sloth", "sloth-cli"), ("ethash", "ethash-gpu")];
@@ -26,14 +25,12 @@ pub(crate) struct Args {
 
 pub(crate) fn run(sh: &Shell, Args { dry_run, publish }: Args) -> Result<()> {
     checks::tree(sh)?;
-    let metadata = Metadata::read(sh)?;
-    let public = metadata.public();
-    let version = checks::versions(&public)?;
+    let metadata = metadata::read(sh)?;
+    let public = metadata::public(&metadata);
+    let version = &checks::versions(&public)?;
     checks::changelog(&sh.read_file("CHANGELOG.md")?, version)?;
     let tag = format!("v{version}");
     let needs_tag = !dry_run && checks::tag_is_missing(sh, &tag)?;
-
-    portability::windows(sh)?;
 
     sh.set_var("CARGO_TARGET_DIR", workspace::build_dir());
     let dist = workspace::scratch("dist");
@@ -41,14 +38,15 @@ pub(crate) fn run(sh: &Shell, Args { dry_run, publish }: Args) -> Result<()> {
     sh.create_dir(&dist)?;
 
     // Cargo orders them by their dependencies. `outside` builds them, as their users will.
-    let selection = &Vec::from_iter(public.iter().flat_map(|each| ["--package", &each.name]));
+    let selection =
+        &Vec::from_iter(public.iter().flat_map(|each| ["--package", each.name.as_str()]));
     cmd!(sh, "cargo package --locked --no-verify {selection...}").run()?;
     for package in &public {
-        let file = format!("{}.crate", package.folder_name());
+        let file = format!("{}.crate", metadata::folder_name(package));
         sh.copy_file(workspace::scratch("package").join(file), &dist)?;
     }
-    let archive = archive::build(sh, &metadata, version, &dist)?;
-    outside::test(&public, &dist, &archive)?;
+    let archives = archive::build(sh, &metadata, version, &dist)?;
+    outside::test(&public, &dist, &archives)?;
     eprintln!("Version {version} is packaged and tested in {}.", dist.display());
 
     if needs_tag {

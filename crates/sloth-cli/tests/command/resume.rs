@@ -3,22 +3,12 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Child;
-use std::thread;
-use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::*;
 
 const LENGTH: usize = 7 * MIB + 5 * PIECE;
-
-fn wait_until(condition: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
-    while !condition() {
-        assert!(Instant::now() < deadline, "the command hangs");
-        thread::sleep(Duration::from_millis(5));
-    }
-}
 
 /// Starts `line` on a pipe that stalls before its end, and waits for a durable point.
 fn stalled(dir: &Dir, line: &str, input: &[u8]) -> Child {
@@ -27,10 +17,7 @@ fn stalled(dir: &Dir, line: &str, input: &[u8]) -> Child {
     command.args(["--default-signal", env!("CARGO_BIN_EXE_sloth")]).args(line.split(' '));
     let mut child = command.args(["--max-loss", "0.05"]).spawn().unwrap();
     child.stdin.as_mut().unwrap().write_all(&input[..5 * MIB]).unwrap();
-    wait_until(|| {
-        let journal = fs::read(dir.path("plot.sloth-resume")).unwrap_or_default();
-        String::from_utf8_lossy(&journal).split("\"pieces\":").skip(1).any(|n| !n.starts_with('0'))
-    });
+    dir.wait_for_checkpoint("plot");
     child
 }
 

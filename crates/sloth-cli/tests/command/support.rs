@@ -3,6 +3,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -31,6 +32,14 @@ pub(crate) fn offset(piece: usize) -> usize {
 /// An entry of the JSON list of damage.
 pub(crate) fn range(kind: &str, start: usize, end: usize) -> Value {
     serde_json::json!({ "kind": kind, "start": start, "end": end })
+}
+
+pub(crate) fn wait_until(condition: impl Fn() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !condition() {
+        assert!(Instant::now() < deadline, "the command hangs");
+        thread::sleep(Duration::from_millis(5));
+    }
 }
 
 /// A working folder, with a cache folder of its own.
@@ -77,6 +86,17 @@ impl Dir {
             entries.map(|e| e.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
+    }
+
+    /// Waits until a run that writes `plot` has recorded some pieces as durable.
+    pub(crate) fn wait_for_checkpoint(&self, plot: &str) {
+        wait_until(|| {
+            let record = fs::read(self.path(&format!("{plot}.sloth-resume"))).unwrap_or_default();
+            String::from_utf8_lossy(&record)
+                .split("\"pieces\":")
+                .skip(1)
+                .any(|n| !n.starts_with('0'))
+        });
     }
 
     pub(crate) fn program(&self, program: &str) -> Command {
