@@ -186,6 +186,11 @@ impl Schedule {
             layers,
             (result == TaskResult::Done).then_some(seconds),
         );
+        // A recall leaves out the parts that are being filled, so it must be made again.
+        if matches!(&task, Task::Fill(part) if self.workers.devices[part.device()].ready().is_none())
+        {
+            self.plan = None;
+        }
         let checked = if let Task::Check { part, .. } = &task { Some(part.device()) } else { None };
         let check = self.ledger.finish_task(task, result);
         let Some(device) = checked else {

@@ -255,3 +255,16 @@ fn a_silent_device_is_dropped_but_not_for_a_stopped_process() {
     assert!(!rig.finished.contains_key(&job));
     assert_eq!(rig.finish(job), Err(Failure::NoDevice));
 }
+
+#[test]
+fn pieces_that_were_being_copied_for_a_dropped_device_go_to_another() {
+    let mut rig = Rig::new(&[H100, H100], false, 0);
+    rig.time(100_000, 1);
+    let job = rig.submit(1, 1);
+    let task = rig.schedule.next_task(None).unwrap();
+    let Task::Fill(part) = &task else { panic!("{task:?}") };
+    rig.schedule.drop_device(part.device(), "lost".to_owned());
+    rig.schedule.advance();
+    rig.schedule.finish_task(task, TaskResult::Done, 0.0);
+    assert_eq!(rig.finish(job), Ok(()));
+}
