@@ -10,6 +10,7 @@ use sloth_cpu::{IV_SIZE, PIECE_SIZE};
 use super::Input;
 use super::fake::{THREADS, encoder, models};
 use crate::schedule::tests::config;
+use crate::threads::BufferMemory;
 use crate::{OpenCLEncodeError, Stream};
 
 fn first_word(piece: &[u8]) -> u64 {
@@ -160,15 +161,37 @@ fn as_many_threads_compute_as_the_cap_says() {
 }
 
 #[test]
+fn a_panic_in_a_task_aborts_also_during_another_panic() {
+    struct FillsWhenDropped;
+    impl Drop for FillsWhenDropped {
+        fn drop(&mut self) {
+            let (encoder, mut memory) = (encoder(&[], true), BufferMemory::new(1).unwrap());
+            let fill = || encoder.pipeline.fill(&mut memory, 1, |_, _, _| panic!("in a task"));
+            _ = catch_unwind(AssertUnwindSafe(fill));
+        }
+    }
+    assert_aborts("a_panic_in_a_task_aborts_also", || {
+        let _unwound = FillsWhenDropped;
+        resume_unwind(Box::new(()));
+    });
+}
+
+#[test]
 fn a_panic_in_a_task_aborts_rather_than_hang_or_end_a_borrow() {
-    const CHILD: &str = "SLOTH_GPU_TEST_CHILD";
-    if std::env::var_os(CHILD).is_some() {
+    assert_aborts("a_panic_in_a_task_aborts_rather", || {
         let encoder = encoder(&[], true);
         _ = run(&encoder.stream(1).with_checksum(|_| panic!("in a task")), &Input::new(4, 1), 4);
-        return;
+    });
+}
+
+/// Runs the test again in a child process, which calls `body`.
+fn assert_aborts(test: &str, body: fn()) {
+    const CHILD: &str = "SLOTH_GPU_TEST_CHILD";
+    if std::env::var_os(CHILD).is_some() {
+        return body();
     }
     let mut child = Command::new(std::env::current_exe().unwrap());
-    let output = child.args(["a_panic_in_a_task", "--nocapture"]).env(CHILD, "1").output().unwrap();
+    let output = child.args([test, "--nocapture"]).env(CHILD, "1").output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("in a task"));
     assert!(!matches!(output.status.code(), Some(0 | 101)), "{}", output.status);
 }

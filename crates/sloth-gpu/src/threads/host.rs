@@ -1,13 +1,14 @@
 //! Host threads, and the tasks that they do.
 #![allow(unsafe_code)]
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use sloth_cpu::{Backend, BatchError, IV_SIZE, PIECE_SIZE};
 
 use super::copy;
 use super::memory::{Checksum, Region, Target};
-use super::state::{AbortOnPanic, Locked, Shared};
+use super::state::{Locked, Shared};
 use crate::ledger::{Lease, Part, Task, TaskResult};
 
 impl Shared {
@@ -25,7 +26,6 @@ impl Shared {
 impl Locked<'_> {
     /// Does a task with the lock released.
     pub(super) fn run(self, task: Task) -> Self {
-        let _no_unwinding = AbortOnPanic::new();
         let targets: Vec<_> = task.leases().iter().map(|l| self.jobs[&l.job()].target).collect();
         let staging = match &task {
             Task::Fill(part) | Task::Check { part, .. } => {
@@ -43,7 +43,9 @@ impl Locked<'_> {
         let started = Instant::now();
         // SAFETY: the targets are those of the task's jobs and the region that of its slot. The
         // ledger keeps both in place until the task is finished below.
-        let result = unsafe { perform(shared.backend, &task, &targets, staging) };
+        let work = || unsafe { perform(shared.backend, &task, &targets, staging) };
+        // Not `AbortOnPanic`: a task runs users' code, and that guard is blind during another panic.
+        let result = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| std::process::abort());
         let seconds = started.elapsed().as_secs_f64();
         let mut state = shared.lock();
         state.schedule.finish_task(task, result, seconds);

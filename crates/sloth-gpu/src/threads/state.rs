@@ -227,7 +227,7 @@ impl AbortOnPanic {
 
 impl Drop for AbortOnPanic {
     fn drop(&mut self) {
-        // A panic that leaves a destructor during another panic aborts by itself.
+        // An encoder may be used while an earlier panic unwinds. A second one cannot be told from it.
         if thread::panicking() && !self.was_panicking {
             std::process::abort();
         }
