@@ -106,7 +106,9 @@ impl DeviceState {
         let index = self.steps.iter().position(|step| step.launch == lease.launch());
         let RunningStep { started, piece_seconds, .. } =
             self.steps.remove(index.expect("the step was started"));
-        if let Some((sizing, span)) = self.sizing.as_mut().zip(span).filter(|_| now > started) {
+        // A driver without a clock gives empty spans, which would drive the latency to zero.
+        let span = span.filter(|span| !span.is_empty() && now > started);
+        if let Some((sizing, span)) = self.sizing.as_mut().zip(span) {
             let mean_load = (self.piece_seconds - piece_seconds) / (now - started);
             sizing.record_step(lease.step(), started..now, span, mean_load);
         }

@@ -31,6 +31,8 @@ pub(super) struct Card {
     /// Seconds that an allocation takes, and between two looks at its steps.
     pub(super) pinning: f64,
     pub(super) timer_tick: f64,
+    /// If not, its driver says that every step began and ended at zero.
+    pub(super) has_clock: bool,
 }
 
 impl Card {
@@ -238,9 +240,10 @@ impl Rig {
             step.layers_left -= (until - self.now) / time;
             self.longest_layer = self.longest_layer.max(*time);
         }
-        let tick = self.cards[card].timer_tick;
+        let Card { timer_tick: tick, has_clock, .. } = self.cards[card];
         for step in self.queued[card].extract_if(.., |step| step.layers_left < 1e-6) {
-            let ended = Event::Step(step.lease, Ok(Some(step.started.unwrap()..until)));
+            let span = if has_clock { step.started.unwrap()..until } else { 0.0..0.0 };
+            let ended = Event::Step(step.lease, Ok(Some(span)));
             self.events.push(((until / tick).ceil() * tick, ended));
         }
     }

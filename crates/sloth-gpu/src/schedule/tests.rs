@@ -17,6 +17,7 @@ const H100: Card = Card {
     largest_launch: usize::MAX,
     pinning: 0.0,
     timer_tick: 1e-4,
+    has_clock: true,
 };
 
 /// Speeds up to 100 times apart, and first guesses up to four times off.
@@ -267,4 +268,11 @@ fn pieces_that_were_being_copied_for_a_dropped_device_go_to_another() {
     rig.schedule.advance();
     rig.schedule.finish_task(task, TaskResult::Done, 0.0);
     assert_eq!(rig.finish(job), Ok(()));
+}
+
+#[test]
+fn a_driver_whose_clock_stands_still_keeps_its_rate() {
+    let mut rig = Rig::new(&[Card { has_clock: false, ..H100 }], false, 0);
+    rig.time_callers(1, 3000, 100, 1);
+    assert!(efficiency(&mut rig) > 0.95);
 }
