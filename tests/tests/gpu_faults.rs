@@ -132,7 +132,6 @@ fn all_fail() {
     encode(&ready(builder("0,1,cpu")), &sample).unwrap();
 }
 
-/// Four faults of another kind would drop the device.
 fn out_of_memory() {
     let encoder = ready(builder("0").memory_budget(1 << 30));
     for round in 1..=4 {

@@ -29,7 +29,10 @@ pub(crate) fn device_work(view: View, index: usize) -> Option<DeviceWork> {
 
 pub(crate) fn missing_slots(view: View, index: usize) -> Vec<(usize, Role, usize)> {
     let device = &view.workers.devices[index];
-    let is_backing_off = view.now < device.health.retry_at() && view.has_staging(index);
+    // Without staging it tries a smaller size at once, as long as there is one.
+    let needs_staging =
+        !view.has_staging(index) && device.health.expected_limit(view.now).is_some();
+    let is_backing_off = view.now < device.health.retry_at() && !needs_staging;
     match device.ready() {
         Some(sizing) if !is_backing_off => {
             sizing.missing_slots(&device.health, view.ledger.slots(index))

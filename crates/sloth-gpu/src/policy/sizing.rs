@@ -83,16 +83,17 @@ impl Sizing {
         whole_slots.min(self.abilities.largest_buffer).min(health.limit())
     }
 
+    /// What it can do with launches of up to `limit` pieces.
     pub(super) fn offer(
         &self,
         device: usize,
-        health: &Health,
+        limit: usize,
         backlog: f64,
         kernel: usize,
         layers: usize,
     ) -> Offer {
         let Speed { latency, rate, .. } = self.speeds[kernel];
-        let in_flight = health.limit().saturating_mul(self.queues()).min(self.full_load());
+        let in_flight = limit.saturating_mul(self.queues()).min(self.full_load());
         let rate = rate.min(in_flight as f64 / latency) / layers as f64;
         // A launch that joins others shares the device with them for a while.
         let soonest = backlog.max(ROUND_TRIP * latency * layers as f64 + backlog / 2.0);

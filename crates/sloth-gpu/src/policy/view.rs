@@ -65,9 +65,10 @@ impl View<'_> {
     pub(super) fn offers(self, layers: usize) -> Vec<Offer> {
         let devices = self.workers.devices.iter().enumerate().filter_map(|(index, device)| {
             let sizing = device.ready().filter(|_| self.has_staging(index))?;
+            let limit = device.health.expected_limit(self.now)?;
             let backlog = device.backlog(self.ledger.launches(index));
             let kernel = sizing.kernel_for(self.load(sizing));
-            Some(sizing.offer(index, &device.health, backlog, kernel, layers))
+            Some(sizing.offer(index, limit, backlog, kernel, layers))
         });
         devices.chain(self.workers.host.offer(layers)).collect()
     }

@@ -55,7 +55,7 @@ impl Workers {
         let Some(delay) = stream.max_delay else { return window };
 
         let idle = devices.filter_map(|(index, device)| {
-            Some(device.ready()?.offer(index, &device.health, 0.0, 0, layers))
+            Some(device.ready()?.offer(index, device.health.limit(), 0.0, 0, layers))
         });
         let timely = idle.chain(host.offer(layers)).filter(|offer| offer.soonest <= delay);
         let in_time = timely.map(|offer| offer.rate * delay).sum::<f64>() as usize;

@@ -276,3 +276,27 @@ fn a_driver_whose_clock_stands_still_keeps_its_rate() {
     rig.time_callers(1, 3000, 100, 1);
     assert!(efficiency(&mut rig) > 0.95);
 }
+
+#[test]
+fn a_device_that_ran_out_of_memory_gets_modest_calls_again() {
+    let mut rig = Rig::new(&[Card { largest_launch: 1, ..H100 }], true, 0);
+    rig.time(100_000, 1);
+    rig.cards[0].largest_launch = usize::MAX;
+    rig.run_for(30.0);
+    rig.time_callers(1, 10, 4096, 1);
+    let seconds = rig.time(4096, 1);
+    assert!(seconds < 1.1 * H100.latency, "{seconds} s");
+}
+
+#[test]
+fn a_device_outlasts_a_few_seconds_without_any_memory() {
+    for host_encodes in [false, true] {
+        let mut rig = Rig::new(&[Card { largest_launch: 0, ..H100 }], host_encodes, 0);
+        let job = rig.submit(2_000_000, 1);
+        rig.run_for(3.0);
+        assert!(rig.steps[0] < 500, "{} attempts", rig.steps[0]);
+        rig.cards[0].largest_launch = usize::MAX;
+        assert_eq!(rig.finish(job), Ok(()));
+        assert!(efficiency(&mut rig) > 0.95);
+    }
+}
