@@ -24,6 +24,7 @@ fn main() -> ExitCode {
         Test::isolated("the_cpu_works_while_a_device_starts", posing(gpu()), slow_start),
         Test::isolated("a_failing_vendor_field_falls_back", nvidia, falls_back),
         Test::isolated("limits_are_kept", posing(small), keeps_limits),
+        Test::isolated("a_device_holds_no_more_than_the_budget", posing(gpu()), keeps_budget),
         Test::isolated(
             "pocl_and_oclgrind_share_one_call",
             Setup::pocl_and_oclgrind().warm().faults(),
@@ -113,6 +114,15 @@ fn keeps_limits() {
     let builder = OpenClEncoder::builder().devices("0".parse().unwrap()).memory_budget(budget);
     let device = &check(&builder.build().unwrap(), 20, 1).workers[0];
     assert!(device.last_fault.is_none() && device.memory <= budget, "{device:?}");
+}
+
+fn keeps_budget() {
+    let budget = 32 * (4096 + 32);
+    let builder = OpenClEncoder::builder().devices("gpu".parse().unwrap()).memory_budget(budget);
+    check(&builder.build().unwrap(), 70, 1);
+    // Pinned memory is a buffer too.
+    let peak = faults::stats().peak_bytes;
+    assert!(peak <= 2 * budget as u64, "{peak} bytes");
 }
 
 /// The harness fails the test if Oclgrind logs anything. It is so slow that it would rightly get

@@ -56,6 +56,13 @@ pub(crate) struct Abilities {
     pub(crate) kernels: Vec<KernelTraits>,
 }
 
+impl Abilities {
+    /// Its full load, as far as half of the budget holds that.
+    pub(crate) fn affordable_load(&self) -> usize {
+        self.full_load.min(self.budget / STAGED_PIECE_SIZE / 2)
+    }
+}
+
 /// What is known of a kernel before it has done real work.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct KernelTraits {

@@ -189,7 +189,7 @@ impl Ledger {
         capacity: usize,
     ) -> SlotLease {
         if slot == self.slots[device].len() {
-            self.slots[device].push(Slot { role, capacity, is_leased: false, is_in_launch: false });
+            self.slots[device].push(Slot::new(role));
         }
         let lease = self.lease_slot((device, slot), role);
         self.revision += 1;
@@ -198,9 +198,9 @@ impl Ledger {
     }
 
     pub(crate) fn finish_allocation(&mut self, lease: SlotLease, has_memory: bool) {
-        if has_memory {
-            self.slots[lease.device][lease.slot].capacity = lease.capacity;
-        }
+        let slot = &mut self.slots[lease.device][lease.slot];
+        slot.capacity = if has_memory { lease.capacity } else { 0 };
+        slot.pinned = slot.capacity;
         self.revision += 1;
         self.return_slot(lease);
     }

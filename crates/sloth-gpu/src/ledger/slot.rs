@@ -1,7 +1,5 @@
 //! A device's pinned memory.
 
-use crate::worker::STAGED_PIECE_SIZE;
-
 /// A device writes only staging. A slot never changes its role, so a transfer that lands after its
 /// time cannot reach an original or a checked encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,12 +16,18 @@ pub(crate) struct Slot {
     pub(super) role: Role,
     /// In pieces; zero if it has no memory that may be used again.
     pub(super) capacity: usize,
+    /// Pieces that it has memory for, also if that waits to be replaced.
+    pub(super) pinned: usize,
     /// A [`SlotLease`] for it is out.
     pub(super) is_leased: bool,
     pub(super) is_in_launch: bool,
 }
 
 impl Slot {
+    pub(super) fn new(role: Role) -> Self {
+        Self { role, capacity: 0, pinned: 0, is_leased: false, is_in_launch: false }
+    }
+
     pub(crate) fn role(&self) -> Role {
         self.role
     }
@@ -32,9 +36,8 @@ impl Slot {
         self.capacity
     }
 
-    /// Its pinned memory.
-    pub(crate) fn bytes(&self) -> usize {
-        self.capacity * STAGED_PIECE_SIZE
+    pub(crate) fn pinned(&self) -> usize {
+        self.pinned
     }
 
     pub(crate) fn is_free(&self) -> bool {

@@ -66,7 +66,7 @@ impl OpenClWorker {
         let abilities =
             tuning::abilities(device, budget, kernels.iter().map(|k| k.traits).collect());
         let (idle_buffers, half_done) = Default::default();
-        let smallest_buffer = abilities.full_load / abilities.queues;
+        let smallest_buffer = abilities.affordable_load() / abilities.queues;
         Ok(Self {
             smallest_buffer,
             queues,

@@ -72,7 +72,7 @@ impl Sizing {
     }
 
     pub(super) fn largest_slot(&self) -> usize {
-        let pieces = (self.affordable_load() / 4).min(self.abilities.largest_buffer);
+        let pieces = (self.abilities.affordable_load() / 4).min(self.abilities.largest_buffer);
         1 << pieces.clamp(1, LARGEST_SLOT).ilog2()
     }
 
@@ -118,25 +118,22 @@ impl Sizing {
             self.peak_streamed.min(self.window() + 2 * largest).min(affordable / 2) / largest;
 
         let is_whole = |slot: &Slot| slot.capacity() >= capacity;
-        let mut room = affordable - slots.iter().map(Slot::capacity).sum::<usize>();
-        let (mut missing, mut new) = (Vec::new(), slots.len()..);
+        let mut room = affordable - slots.iter().map(Slot::pinned).sum::<usize>();
+        let (mut missing, mut next_new) = (Vec::new(), slots.len());
         for (role, wanted) in [(Role::Staging, staging), (Role::Buffer, buffers)] {
             let of_role = slots.iter().enumerate().filter(|(_, slot)| slot.role() == role);
-            let whole = of_role.clone().filter(|(_, slot)| is_whole(slot)).count();
+            // A buffer that is in use is replaced when it comes back, so that buffers never take
+            // more than their half.
+            let counts = |slot: &Slot| is_whole(slot) || (role == Role::Buffer && !slot.is_free());
+            let present = of_role.clone().filter(|(_, slot)| counts(slot)).count();
             let mut spare = of_role.filter(|(_, slot)| slot.is_free() && !is_whole(slot));
-            for _ in whole..wanted {
-                let replaced = spare.next();
-                let added = capacity - replaced.map_or(0, |(_, slot)| slot.capacity());
-                if added > room {
-                    break;
-                }
-                room -= added;
-                missing.extend(
-                    replaced
-                        .map(|(slot, _)| slot)
-                        .or_else(|| new.next())
-                        .map(|slot| (slot, role, capacity)),
-                );
+            for _ in present..wanted {
+                let (index, freed) =
+                    spare.next().map_or((next_new, 0), |(index, slot)| (index, slot.pinned()));
+                let Some(left) = (room + freed).checked_sub(capacity) else { break };
+                room = left;
+                next_new = next_new.max(index + 1);
+                missing.push((index, role, capacity));
             }
         }
         missing
@@ -146,10 +143,6 @@ impl Sizing {
     pub(super) fn full_load(&self) -> usize {
         let Speed { latency, rate, .. } = self.speeds[0];
         let in_time = (rate * WATCHDOG_SECONDS.max(2.0 * latency)) as usize;
-        self.affordable_load().min(in_time).max(1)
-    }
-
-    fn affordable_load(&self) -> usize {
-        self.abilities.full_load.min(self.abilities.budget / STAGED_PIECE_SIZE / 2)
+        self.abilities.affordable_load().min(in_time).max(1)
     }
 }

@@ -21,7 +21,7 @@ use crate::policy::{
     self, Decision, DeviceState, DeviceWork, Host, HostWorkKind, NewLaunches, OpenStream,
     PLAN_SECONDS, Sizing, View, Workers,
 };
-use crate::worker::{Abilities, Fault, Span};
+use crate::worker::{Abilities, Fault, STAGED_PIECE_SIZE, Span};
 
 /// What a device's thread is to do.
 #[derive(Debug)]
@@ -350,7 +350,8 @@ impl Schedule {
             let mut report = self.device_reports[index].clone();
             report.busy = Duration::from_secs_f64(device.busy);
             report.last_fault.clone_from(&device.health.last_fault);
-            report.memory = self.ledger.slots(index).iter().map(Slot::bytes).sum();
+            report.memory = self.ledger.slots(index).iter().map(Slot::pinned).sum::<usize>()
+                * STAGED_PIECE_SIZE;
             if let Condition::Dropped { reason, is_hung } = &device.health.condition {
                 report.dropped = Some(reason.clone());
                 report.memory = if *is_hung { report.memory } else { 0 };

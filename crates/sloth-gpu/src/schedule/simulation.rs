@@ -64,6 +64,8 @@ pub(super) struct Rig {
     /// The longest that a layer of a step has taken, and the steps on each kernel.
     pub(super) longest_layer: f64,
     pub(super) steps: [usize; 2],
+    /// The pieces of memory in each slot of each card.
+    pub(super) pinned: HashMap<(usize, usize), usize>,
     queued: Vec<Vec<Queued>>,
     events: Vec<(f64, Event)>,
     /// For each piece, whether it is encoded and whether a task has it.
@@ -100,6 +102,7 @@ impl Rig {
             finished: HashMap::new(),
             longest_layer: 0.0,
             steps: [0; 2],
+            pinned: HashMap::new(),
             queued: cards.iter().map(|_| Vec::new()).collect(),
             events: Vec::new(),
             pieces: HashMap::new(),
@@ -108,9 +111,18 @@ impl Rig {
     }
 
     pub(super) fn submit(&mut self, pieces: usize, layers: usize) -> JobId {
+        self.submit_from(None, pieces, layers)
+    }
+
+    pub(super) fn submit_from(
+        &mut self,
+        slot: Option<&SlotLease>,
+        pieces: usize,
+        layers: usize,
+    ) -> JobId {
         let ledger = &mut self.schedule.ledger;
         let (caller, all) = (ledger.add_caller(), Some(0..pieces).into_iter().collect());
-        let job = ledger.submit(caller, JobKind::Encode { layers }, all, None);
+        let job = ledger.submit(caller, JobKind::Encode { layers }, all, slot);
         self.pieces.insert(job, vec![(false, false); pieces]);
         job
     }
@@ -269,6 +281,8 @@ impl Rig {
             while let Some(order) = self.schedule.next_order(device) {
                 match order {
                     Order::Allocate(leases) => {
+                        self.pinned
+                            .extend(leases.iter().map(|lease| (lease.place(), lease.capacity())));
                         self.events.push((self.now + card.pinning, Event::Allocation(leases)));
                     }
                     Order::Step(lease) => self.start_step(device, card, lease),

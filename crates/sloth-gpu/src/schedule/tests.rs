@@ -300,3 +300,27 @@ fn a_device_outlasts_a_few_seconds_without_any_memory() {
         assert!(efficiency(&mut rig) > 0.95);
     }
 }
+
+#[test]
+fn buffers_of_failed_launches_count_as_pinned_until_they_are_replaced() {
+    let mut rig = Rig::new(&[Card { largest_launch: 5000, ..H100 }], false, 0);
+    let caller = rig.schedule.ledger.add_caller();
+    let stream =
+        OpenStream { layers: 1, max_delay: None, remaining: usize::MAX, largest_request: 4096 };
+    rig.schedule.streams_mut().insert(caller, stream);
+    rig.run_for(0.1);
+
+    let buffers: Vec<_> = std::iter::from_fn(|| rig.schedule.lend_slot(4096)).collect();
+    let jobs: Vec<_> = buffers.iter().map(|slot| rig.submit_from(Some(slot), 4096, 1)).collect();
+    assert!(jobs.into_iter().all(|job| rig.finish(job).is_ok()));
+    rig.run_for(1.0);
+    let WorkerReport { memory, retried, .. } = rig.schedule.reports()[0];
+    assert_eq!(memory, rig.pinned.values().sum::<usize>() * STAGED_PIECE_SIZE);
+    assert!(retried > 0 && memory <= 1 << 30);
+
+    let count = buffers.len();
+    buffers.into_iter().for_each(|slot| rig.schedule.ledger.return_slot(slot));
+    rig.run_for(1.0);
+    assert_eq!(std::iter::from_fn(|| rig.schedule.lend_slot(4096)).count(), count);
+    assert_eq!(rig.schedule.reports()[0].memory, memory);
+}
