@@ -87,7 +87,7 @@ impl<'a> Stream<'a> {
     }
 
     /// Computes [`Encoded::checksums`] in the pass that checks each piece, from the very bytes that
-    /// are kept. The process aborts if the function panics.
+    /// are kept. The function must not use the encoder, and the process aborts if it panics.
     #[must_use]
     pub fn with_checksum(mut self, checksum: fn(&[u8]) -> u64) -> Self {
         self.checksum = Some(checksum);
@@ -95,7 +95,7 @@ impl<'a> Stream<'a> {
     }
 
     /// Keeps in flight only what the workers finish in about this time, or else one task for each
-    /// thread. A device that takes longer over a piece is then left out.
+    /// thread. A device that takes longer over a piece adds nothing to that.
     #[must_use]
     pub fn with_max_delay(self, delay: Duration) -> Self {
         self.describe(&mut self.pipeline.lock()).max_delay = Some(delay.as_secs_f64());
@@ -131,8 +131,9 @@ impl<'a> Stream<'a> {
     /// Waits for the next buffer's encodings. Gives `None` once the stream is closed and empty.
     ///
     /// # Errors
-    /// As [`encode`](crate::OpenClEncoder::encode), with pieces counted from the start of the stream. Every earlier
-    /// buffer has been received by then, and no later one will be.
+    /// As [`encode`](crate::OpenClEncoder::encode), with pieces counted from the start of the
+    /// stream. Unless it was cancelled, every earlier buffer has been received by then. No later
+    /// one will be.
     pub fn receive(&self) -> Result<Option<Encoded<'_>>, OpenCLEncodeError> {
         let mut state = self.pipeline.lock();
         let failure = loop {

@@ -36,7 +36,7 @@ pub(crate) struct OpenClWorker {
     idle_buffers: Vec<Buffer<u8>>,
     /// In pieces.
     smallest_buffer: usize,
-    /// That of launches between two steps, by their first staging slot.
+    /// The device memory of launches that are between two steps, by their first staging slot.
     half_done: HashMap<usize, Buffer<u8>>,
 }
 
@@ -44,8 +44,9 @@ type Pinned = PinnedBuffer<u8>;
 
 #[derive(Debug)]
 pub(crate) struct Running {
-    /// `None` once the step has ended. After a fault they are not used again.
+    /// Discarded after a fault.
     queue: Option<PooledQueue>,
+    /// Kept for another step only if this one succeeds.
     buffer: Option<Buffer<u8>>,
     /// The launch's first staging slot, unless this is its last step.
     continues: Option<usize>,

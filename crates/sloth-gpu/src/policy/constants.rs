@@ -10,8 +10,8 @@ pub(super) const ROUND_TRIP: f64 = 1.25;
 /// A kernel for small batches serves loads of up to this many times its width. At 3,400 pieces it
 /// takes as long as the main one.
 pub(super) const QUICK_KERNEL_WIDTHS: f64 = 1.5;
-/// Buffers of a stream arrive about 1 ms apart, and this part of the spacing of small launches is
-/// that long from 20 layers, where larger launches begin to pay.
+/// A launch of half the largest size or more waits only this fraction of the spacing of small ones.
+/// From 20 layers, where larger launches begin to pay, that is the 1 ms between a stream's buffers.
 pub(super) const BURST_DIVISOR: f64 = 16.0;
 /// Staging, and the buffers of streams, each hold this many times a device's full load: the rest
 /// is being filled or checked. Twice the load is no faster.

@@ -30,9 +30,7 @@ struct RunningStep {
     pieces: usize,
     layers: f64,
     started: f64,
-    /// Seconds since then.
-    elapsed: f64,
-    /// The device's integral at that time.
+    /// The device's `piece_seconds` at that time.
     piece_seconds: f64,
     due: f64,
     /// Seconds that it may still take.
@@ -73,13 +71,12 @@ impl DeviceState {
         self.health.set(Condition::Ready);
     }
 
-    /// Lets `seconds` pass, of which the device answers for `counted`.
+    /// Lets `seconds` pass, of which only `counted` use up the device's patience.
     pub(crate) fn pass_time(&mut self, seconds: f64, counted: f64) {
         self.piece_seconds += seconds * self.pieces_in_flight() as f64;
         if !self.steps.is_empty() {
             self.busy += seconds;
         }
-        self.steps.iter_mut().for_each(|step| step.elapsed += seconds);
         let steps = self.steps.iter_mut().map(|step| &mut step.patience);
         steps.chain(&mut self.patience).for_each(|patience| *patience -= counted);
     }
@@ -94,7 +91,6 @@ impl DeviceState {
             kernel: step.kernel,
             pieces: step.pieces,
             layers,
-            elapsed: 0.0,
             started: now,
             piece_seconds: self.piece_seconds,
             due: now + layers * (speed.latency + load as f64 / speed.rate) + LATE_GRACE,
@@ -118,7 +114,7 @@ impl DeviceState {
     }
 
     /// Seconds until it has done these launches of its own.
-    pub(super) fn backlog(&self, launches: &[Launch]) -> f64 {
+    pub(super) fn backlog(&self, now: f64, launches: &[Launch]) -> f64 {
         let Some(sizing) = &self.sizing else { return 0.0 };
         let unstarted = launches.iter().map(|launch| {
             let (step, layers) = (launch.step(), launch.layers() - launch.step().layers.end);
@@ -127,7 +123,8 @@ impl DeviceState {
         let load = self.pieces_in_flight() as f64;
         let running = self.steps.iter().map(|step| {
             let speed = sizing.speed(step.kernel);
-            let layers_left = step.layers - step.elapsed / speed.latency.max(load / speed.rate);
+            let layers_left =
+                step.layers - (now - step.started) / speed.latency.max(load / speed.rate);
             step.pieces as f64 * layers_left.max(0.0) / speed.rate
         });
         unstarted.chain(running).sum()

@@ -41,7 +41,7 @@ pub(crate) fn missing_slots(view: View, index: usize) -> Vec<(usize, Role, usize
     }
 }
 
-/// The pieces that a device needs staging for now, and those that it needs buffers for.
+/// The pieces that a ready device needs staging for now, and those that it needs buffers for.
 pub(crate) fn loads(view: View, index: usize) -> Option<(usize, usize)> {
     let (workers, sizing) = (view.workers, view.workers.devices[index].ready()?);
     let (mut all, mut streamed) = (view.load(sizing), 0);
@@ -52,6 +52,7 @@ pub(crate) fn loads(view: View, index: usize) -> Option<(usize, usize)> {
         all = all.max(coming);
         let buffer =
             workers.buffer_size(window / workers.streams.len()).min(stream.largest_request);
+        // A slot is lent only for a buffer of at least half its size.
         if 2 * buffer >= sizing.largest_slot() && coming > 0 {
             streamed = streamed.max(coming + 2 * sizing.largest_slot());
         }

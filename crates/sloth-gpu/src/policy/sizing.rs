@@ -61,7 +61,8 @@ impl Sizing {
         self.concurrency.get().min(self.abilities.queues)
     }
 
-    /// One more than run at once: it hides its transfers, and shows if more can run.
+    /// The steps to keep in flight: one more than run at once. The extra one is transferred
+    /// meanwhile, and shows if the driver can run more.
     pub(super) fn queues(&self) -> usize {
         (self.concurrency() + 1).min(self.abilities.queues)
     }
@@ -76,7 +77,7 @@ impl Sizing {
         1 << pieces.clamp(1, LARGEST_SLOT).ilog2()
     }
 
-    /// One on each queue fills the device.
+    /// Pieces in a launch, such that one launch on each queue fills the device.
     pub(super) fn largest_launch(&self, health: &Health) -> usize {
         let (pieces, slot) = (self.full_load().div_ceil(self.queues()), self.largest_slot());
         let whole_slots = if pieces > slot { (pieces + slot / 2) / slot * slot } else { pieces };
@@ -112,7 +113,8 @@ impl Sizing {
         let pieces = self.peak_load.saturating_mul(2).min(self.window());
         let launches = self.peak_load.div_ceil(SMALLEST_LAUNCH.min(self.largest_launch(health)));
         let staging = pieces.div_ceil(largest).max(launches.min(self.queues() + 2));
-        // A launch holds a buffer a little longer than its stream does. Staging needs half the budget.
+        // Two more than the window, since a launch can hold a buffer after its stream has let go.
+        // Half of the budget is left for staging.
         let affordable = self.abilities.budget / STAGED_PIECE_SIZE;
         let buffers =
             self.peak_streamed.min(self.window() + 2 * largest).min(affordable / 2) / largest;

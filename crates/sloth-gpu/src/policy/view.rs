@@ -29,7 +29,7 @@ pub(super) struct Demand {
 
 impl View<'_> {
     /// The pieces that an open stream may have in flight. A device counts once it has pinned its
-    /// buffers, or the window would fill with memory that needs a copy.
+    /// slots, or the window would fill with memory that needs a copy.
     pub(crate) fn window(self, stream: CallerId) -> usize {
         let Workers { devices, streams, .. } = self.workers;
         let has_memory = |device| self.has_staging(device) && !devices[device].is_setting_up();
@@ -66,7 +66,7 @@ impl View<'_> {
         let devices = self.workers.devices.iter().enumerate().filter_map(|(index, device)| {
             let sizing = device.ready().filter(|_| self.has_staging(index))?;
             let limit = device.health.expected_limit(self.now)?;
-            let backlog = device.backlog(self.ledger.launches(index));
+            let backlog = device.backlog(self.now, self.ledger.launches(index));
             let kernel = sizing.kernel_for(self.load(sizing));
             Some(sizing.offer(index, limit, backlog, kernel, layers))
         });

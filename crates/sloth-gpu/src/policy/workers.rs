@@ -43,8 +43,8 @@ impl Workers {
             .map_or(0, |stream| self.window(stream, |_| true).min(stream.remaining))
     }
 
-    /// What all streams together could have in flight on the host and on the devices that `count`,
-    /// if they were like this one.
+    /// What all streams together could have in flight on the host and on the devices that `counts`
+    /// accepts, if every stream were like this one.
     pub(super) fn window(&self, stream: &OpenStream, counts: impl Fn(usize) -> bool) -> usize {
         let (host, layers) = (&self.host, stream.layers.max(1));
         let devices = self.devices.iter().enumerate().filter(|&(index, _)| counts(index));

@@ -46,8 +46,8 @@ impl Shared {
         }
     }
 
-    /// Runs `function` on the host threads, once for each piece of `pieces`, in parts that would
-    /// take as long as checking so many layers. It aborts if the function panics.
+    /// Runs `function` on the host threads, on ranges that together cover `pieces` once. A piece
+    /// should cost about as much as checking so many layers. It aborts if the function panics.
     pub(super) fn apply(&self, pieces: RangeSet<usize>, layers: usize, function: &Function) {
         // SAFETY: only the lifetime changes, and the job has ended before this returns.
         let function = unsafe {
