@@ -180,3 +180,18 @@ impl EncoderBuilder {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_are_as_many_as_asked_for_and_never_more_than_cores() {
+        let cores = std::thread::available_parallelism().unwrap().get();
+        for (asked, expected) in [(1, 1), (cores, cores), (64 * cores, cores)] {
+            let builder = OpenClEncoder::builder().threads(asked.try_into().unwrap());
+            let encoder = builder.build().unwrap();
+            assert_eq!(encoder.pipeline.lock().schedule.workers.host.free_threads(), expected);
+        }
+    }
+}

@@ -21,7 +21,7 @@ pub(super) const THREADS: usize = 3;
 pub(super) struct Model {
     pub(super) latency: f64,
     pub(super) full_load: usize,
-    /// The chance that a step misbehaves.
+    /// The chance that a step misbehaves, and four times the chance that pinning fails.
     pub(super) unreliability: f64,
     pub(super) seed: u64,
 }
@@ -80,10 +80,14 @@ impl Worker for Fake {
     fn abilities(&self) -> Abilities {
         let Model { latency, full_load, .. } = self.model;
         let kernels = vec![KernelTraits { name: "fake", latency, width: full_load, group: 1 }];
-        Abilities { queues: 3, full_load, largest_buffer: 1000, budget: 1 << 22, kernels }
+        let budget = (2 + self.model.seed as usize % 1000) * STAGED_PIECE_SIZE;
+        Abilities { queues: 3, full_load, largest_buffer: 1000, budget, kernels }
     }
 
     fn pin(&mut self, memory: MmapMut) -> Result<MmapMut, Fault> {
+        if self.rng.f64() < self.model.unreliability / 4.0 {
+            return Err(Fault { reason: "not pinned".to_owned(), out_of_memory: self.rng.bool() });
+        }
         Ok(memory)
     }
 
