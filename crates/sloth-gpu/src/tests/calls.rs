@@ -1,9 +1,11 @@
 use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use proptest::prelude::*;
 
-use super::fake::{encoder, models};
+use super::fake::{Model, encoder, models};
 use super::{Input, assert_nobody_is_left, streams};
 use crate::schedule::tests::config;
 use crate::{OpenCLEncodeError, Progress};
@@ -91,4 +93,26 @@ proptest! {
         prop_assert_eq!(streamed.len(), bad.first().unwrap() / 8 * 8 * 4096);
         prop_assert!(encoder.report().workers.iter().all(|worker| worker.last_fault.is_none()));
     }
+}
+
+/// A slow machine only wakes them less often.
+#[test]
+fn a_crowd_of_waiting_callers_wakes_no_more_often_than_a_hundred() {
+    const CALLERS: u64 = 800;
+    let slow = Model { latency: 1.0, full_load: 1000, unreliability: 0.0, seed: 999 };
+    let (encoder, input) = (encoder(&[slow], false), Input::new(1, 1));
+    let (callbacks, start) = (AtomicU64::new(0), Instant::now());
+    let count = |_| {
+        callbacks.fetch_add(1, Relaxed);
+        ControlFlow::Continue(())
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..CALLERS {
+            scope.spawn(|| {
+                encoder.encode_with(&mut input.originals.clone(), &input.ivs, 1, count).unwrap()
+            });
+        }
+    });
+    let (callbacks, milliseconds) = (callbacks.into_inner(), start.elapsed().as_millis() as u64);
+    assert!(callbacks < 5 * (milliseconds + CALLERS), "{callbacks} in {milliseconds} ms");
 }

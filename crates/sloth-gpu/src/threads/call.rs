@@ -13,8 +13,10 @@ use crate::Progress;
 use crate::ledger::{CallerId, Failure, JobId, JobKind};
 use crate::policy::LIGHT_TASK;
 
-/// The longest that a waiting caller leaves its callback uncalled.
+/// The longest that a waiting caller leaves its callback uncalled, for each so many that wait.
+/// Thousands that woke this often would keep the workers from the lock.
 pub(super) const CALLBACK_INTERVAL: Duration = Duration::from_millis(20);
+const CALLERS_AN_INTERVAL: usize = 100;
 
 impl Shared {
     /// Encodes `total` pieces, which is at least one, in at least one layer.
@@ -81,7 +83,8 @@ impl BorrowingJob {
         if let Some(task) = state.schedule.next_task(Some(self.id)) {
             state = state.run(task);
         } else if state.schedule.ledger.job(self.id).result().is_none() {
-            state = state.wait(Some(self.caller), Some(CALLBACK_INTERVAL));
+            let intervals = 1 + state.waiting_callers() / CALLERS_AN_INTERVAL;
+            state = state.wait(Some(self.caller), Some(CALLBACK_INTERVAL * intervals as u32));
         }
         let job = state.schedule.ledger.job(self.id);
         let (done, result) = (job.done(), job.result());

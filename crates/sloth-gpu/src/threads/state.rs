@@ -58,6 +58,10 @@ impl State {
         self.to_wake.extend(self.waiters.drain().flat_map(|(_, threads)| threads));
     }
 
+    pub(super) fn waiting_callers(&self) -> usize {
+        self.waiters.len()
+    }
+
     pub(super) fn close(&mut self) {
         self.is_closing = true;
         self.wake_hosts(usize::MAX);
