@@ -177,12 +177,15 @@ fn a_hung_device_costs_little_more_than_doing_its_pieces_again() {
 
 #[test]
 fn a_coarse_timer_makes_no_device_late() {
-    let mut rig =
-        Rig::new(&[Card { timer_tick: 0.0156, has_quick_kernel: true, ..H100 }; 2], true, 0);
-    for pieces in [1500, 4096, 20_000, 300_000].repeat(5) {
-        rig.time(pieces, 1);
+    // The steps of the quicker card are due within one tick.
+    for latency in [H100.latency, H100.latency / 10.0] {
+        let card = Card { latency, timer_tick: 0.0156, has_quick_kernel: true, ..H100 };
+        let mut rig = Rig::new(&[card; 2], true, 0);
+        for pieces in [1500, 4096, 20_000, 300_000].repeat(5) {
+            rig.time(pieces, 1);
+        }
+        assert!(rig.schedule.reports().iter().all(|worker| worker.late == 0 && worker.pieces > 0));
     }
-    assert!(rig.schedule.reports().iter().all(|worker| worker.late == 0 && worker.pieces > 0));
 }
 
 #[test]
