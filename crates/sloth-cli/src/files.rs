@@ -163,6 +163,11 @@ pub(crate) fn plot(
         }
         opened => opened?,
     };
+    let other_iv = options.base_iv().filter(|&given| given != plot.scheme().parameters().base_iv);
+    let plot = match (other_iv, opening) {
+        (Some(iv), Opening::From(_) | Opening::Damaged) => plot.overwritten(iv)?.unwrap_or(plot),
+        _ => plot,
+    };
     let start = job
         .shard
         .zip(original.and_then(Source::size))

@@ -186,3 +186,26 @@ fn verify_names_where_the_original_differs() {
         [range("mismatch", 0, 2), range("mismatch", 30, 31), range("mismatch", 778, 779)];
     assert_eq!(damage(&input), json!(expected));
 }
+
+#[test]
+fn a_range_is_never_taken_from_a_group_of_another_plot() {
+    let (dir, _, plot) = Dir::plotted();
+    let other = dir.pipe("encode - -", &random(3 * MIB)).bytes();
+    dir.write("plot", &[&plot[..GROUP], &other[GROUP..2 * GROUP], &plot[2 * GROUP..]].concat());
+    for command in ["decode", "extract"] {
+        dir.run(&format!("{command} --pieces 300 plot out")).fails(3, "from another plot");
+    }
+    dir.run("verify --pieces 300 plot").fails(3, "1 bad piece");
+}
+
+#[test]
+fn its_key_finds_a_plot_whose_start_another_has_overwritten() {
+    let (dir, input, plot) = Dir::plotted();
+    let other = dir.pipe("encode - -", &random(3 * MIB)).bytes();
+    dir.write("plot", &[&other[..GROUP], &plot[GROUP..]].concat());
+    assert!(dir.run("decode --pieces 256.. --iv KEY plot -").bytes() == input[MIB..]);
+    dir.run("decode --keep-going --iv KEY plot out").fails(3, "lost 256 pieces;");
+    assert!(dir.read("out") == [&vec![0; MIB], &input[MIB..]].concat());
+    dir.run("repair --iv KEY plot in").ok();
+    assert!(dir.read("plot") == plot);
+}

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use sloth_cpu::PIECE_SIZE;
+use sloth_cpu::{IV_SIZE, PIECE_SIZE};
 
 use super::pages::{Offset, Pages, Reading, read_around_bad_sectors};
 use super::restore::{self, Expected, Follower};
@@ -34,11 +34,31 @@ impl Plot {
         if source.is_stream() {
             return Self::described(source, true);
         }
-        let group = group_of(piece);
-        match search::header_at(&source, header_offset(group).into())? {
-            Some(header) if header.number == group => Self::with_headers(source, header.parameters),
-            _ => Self::open(source),
+        // The first header says which plot this is, since a later one may be left from another.
+        for group in [0, group_of(piece)] {
+            if let Some(parameters) = parameters_at(&source, group)? {
+                return Self::with_headers(source, parameters);
+            }
         }
+        Self::open(source)
+    }
+
+    /// The plot under `base_iv` whose start this one has overwritten, unless this one is complete.
+    pub fn overwritten(&self, base_iv: [u8; IV_SIZE]) -> Result<Option<Self>> {
+        let Some(size) = self.source.size() else { return Ok(None) };
+        if self.length()?.is_some() {
+            return Ok(None);
+        }
+        let last = size.saturating_sub(1) / GROUP_SIZE as u64;
+        let doubling = (0..u64::BITS).map(|power| 1 << power).take_while(|&group| group < last);
+        for group in doubling.chain([last]) {
+            if let Some(parameters) = parameters_at(&self.source, group)?
+                && parameters.base_iv == base_iv
+            {
+                return Self::with_headers(self.source.clone(), parameters).map(Some);
+            }
+        }
+        Ok(None)
     }
 
     /// [`open`](Self::open), going through all of `source` if no header is found sooner.
@@ -174,6 +194,12 @@ pub(super) fn first_page(source: &Source) -> Result<Vec<u8>> {
     let (count, _) = read_around_bad_sectors(source, 0, &mut page, Reading::Peek)?;
     page.truncate(count);
     Ok(page)
+}
+
+/// What the header of `group` states, if it is in its place.
+fn parameters_at(source: &Source, group: u64) -> Result<Option<Parameters>> {
+    let header = search::header_at(source, header_offset(group).into())?;
+    Ok(header.filter(|header| header.number == group).map(|header| header.parameters))
 }
 
 /// The parameters of a plot whose first page is no header.
