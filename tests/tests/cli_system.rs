@@ -88,12 +88,16 @@ const AS_ROOT: [(&str, &str); 8] = [
         trap 'losetup --detach $disk' EXIT
         fails 2 force $SLOTH encode in $disk
         fails 2 'cannot resume' $SLOTH encode --resume in $disk
+        : > empty; fails 2 'cannot resume' $SLOTH encode --resume empty $disk
         fails 1 'no room' $SLOTH encode --force image $disk
         # An older and longer plot stays behind the new one, under another key or the same.
         key=\"--iv $(printf %064d 7)\"; cat in in > long; $SLOTH encode --force $key long $disk
         $SLOTH encode --force in $disk; fails 2 'passes the end' $SLOTH decode --pieces 1100 $disk out
         fails 2 'another key' $SLOTH repair $key $disk long
         $SLOTH encode --force $key long $disk
+        for size in 1M 1200K; do
+            head -c $size in > start; fails 2 'does not match' $SLOTH encode --resume $key start $disk
+        done
         $SLOTH encode --force $key in $disk; $SLOTH verify $disk in; $SLOTH verify --sample 9 $disk
         $SLOTH info $disk | grep '3000001 bytes'; $SLOTH decode $disk - | cmp - in
         for command in \"repair $disk in\" \"encode --resume $key in $disk\"; do

@@ -103,3 +103,12 @@ fn a_shard_is_repaired_from_the_whole_original() {
     dir.run("repair shard in --shard 2/3").ok();
     assert!(dir.read("shard") == shard);
 }
+
+#[test]
+fn a_small_file_that_is_no_plot_is_not_overwritten() {
+    let (dir, _) = Dir::with_input(3 * PIECE);
+    for options in ["", "--raw"] {
+        dir.write("notes", b"no plot, and not even a piece");
+        dir.run(&format!("repair notes in --iv KEY {options}")).fails(3, "nothing was changed");
+    }
+}

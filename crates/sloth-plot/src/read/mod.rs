@@ -24,5 +24,6 @@ mod search;
 pub use challenge::verify_extracted;
 pub use place::Place;
 pub use plot::Plot;
+pub(crate) use plot::first_page;
 pub use reader::Reader;
 pub use report::Report;

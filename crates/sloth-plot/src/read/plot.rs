@@ -189,7 +189,7 @@ impl Plot {
     }
 }
 
-pub(super) fn first_page(source: &Source) -> Result<Vec<u8>> {
+pub(crate) fn first_page(source: &Source) -> Result<Vec<u8>> {
     let mut page = vec![0; PIECE_SIZE];
     let (count, _) = read_around_bad_sectors(source, 0, &mut page, Reading::Peek)?;
     page.truncate(count);

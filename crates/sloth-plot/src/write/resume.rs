@@ -133,7 +133,8 @@ pub(super) fn take_over<'a>(
         None => {
             check_headers(work, output, plot.source())?;
             match disk.is_device() {
-                true => (pieces_in(work.input.size_for("resuming on a disk")?), false),
+                // One piece more shows a longer plot, which this one would cut off.
+                true => (pieces_in(work.input.size_for("resuming on a disk")?) + 1, false),
                 false => (plot.pieces_by_size(), false),
             }
         }

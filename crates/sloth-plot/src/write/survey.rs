@@ -9,10 +9,10 @@ use sloth_cpu::PIECE_SIZE;
 use super::job::{Stage, Work};
 use crate::damage::{Damage, Fault};
 use crate::error::Result;
-use crate::format::{bytes_in, group_of};
-use crate::read::Plot;
+use crate::format::{MAGIC, bytes_in, group_of};
 use crate::read::group::Group;
 use crate::read::pass::{Effort, Pass};
+use crate::read::{Plot, first_page};
 
 /// 256 MiB of damaged pieces say enough about whether the input is the right one.
 const MOST_STATED: usize = 1 << 16;
@@ -39,6 +39,8 @@ pub(super) struct Survey {
     matching: u64,
     /// Pieces without a checksum that neither match nor are blank.
     unexplained: u64,
+    /// Whether the file starts with what is neither a header nor blank. It may hold no whole piece.
+    has_other_start: bool,
 }
 
 impl Survey {
@@ -53,6 +55,8 @@ impl Survey {
     ) -> Result<Self> {
         let mut survey = Self { reached: pieces.start, right_end: pieces.start, ..Self::default() };
         let total = bytes_in(pieces.end.min(plot.pieces_by_size()).saturating_sub(pieces.start));
+        let start = first_page(plot.source())?;
+        survey.has_other_start = !start.starts_with(&MAGIC) && start.iter().any(|&byte| byte != 0);
         let ranges = [pieces];
         let pass =
             Pass { original: Some(work.input), ..Pass::new(plot, &ranges, effort, work.cpu) };
@@ -126,6 +130,7 @@ impl Survey {
 
     /// Whether the file looks more like something else than like a damaged plot of this input.
     pub(super) fn is_mostly_different(&self) -> bool {
-        !self.is_confirmed && self.unexplained > self.matching
+        let is_other_file = self.has_other_start && self.matching == 0 && self.length.is_none();
+        is_other_file || !self.is_confirmed && self.unexplained > self.matching
     }
 }
