@@ -91,7 +91,8 @@ impl From<Error> for Failure {
             Error::Header { .. }
             | Error::Damaged { .. }
             | Error::OtherOriginal { .. }
-            | Error::MostlyDifferent { .. } => Status::Damaged,
+            | Error::MostlyDifferent { .. }
+            | Error::SurplusPieces { .. } => Status::Damaged,
             Error::Encoder(_) => Status::Device,
             _ => Status::Usage,
         };
@@ -119,6 +120,9 @@ fn advice_for(error: &Error) -> Option<String> {
         Error::OtherOriginal { .. } => "nothing was changed",
         Error::MostlyDifferent { .. } => {
             "nothing was changed; check the key, the options and the original, or add --force"
+        }
+        Error::SurplusPieces { .. } => {
+            "nothing was changed; check that the original is whole, or add --force to cut them off"
         }
         Error::OriginalIsPlot { .. } => "`verify --each` checks several plots",
         Error::Join(JoinError::Stranger { .. }) => "all shards need the same --public-key or --iv",

@@ -93,6 +93,8 @@ pub enum Error {
     OtherOriginal { name: String, original: String, damage: Damage },
     #[error("most of {name} does not match {original}, and no checksum shows that to be damage")]
     MostlyDifferent { name: String, original: String },
+    #[error("{name} has more pieces than {original}, and no checksum shows them to be stray")]
+    SurplusPieces { name: String, original: String },
     #[error("{original} is itself a plot, not the original of {name}")]
     OriginalIsPlot { name: String, original: String },
     #[error(transparent)]

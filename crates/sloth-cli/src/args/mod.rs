@@ -239,7 +239,7 @@ pub(crate) struct Repair {
     /// The file that it was encoded from
     #[arg(value_hint = ValueHint::FilePath)]
     pub(crate) original: PathBuf,
-    /// Go on even if most pieces differ and have no checksums, as under a wrong key they would
+    /// Go on even if most pieces differ, or whole ones are cut off, and they have no checksums
     #[arg(short, long)]
     pub(crate) force: bool,
     /// PLOT is this share of ORIGINAL; needed for the first share, and for one that is cut short

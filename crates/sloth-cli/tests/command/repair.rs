@@ -112,3 +112,18 @@ fn a_small_file_that_is_no_plot_is_not_overwritten() {
         dir.run(&format!("repair notes in --iv KEY {options}")).fails(3, "nothing was changed");
     }
 }
+
+#[test]
+fn a_cut_off_original_does_not_cut_a_raw_plot() {
+    let (dir, input) = Dir::with_input(10 * PIECE);
+    let plot = dir.run("encode in - --raw --iv KEY").bytes();
+    for stray in [random(5000), vec![0; 2 * PIECE]] {
+        dir.write("plot", &[&plot[..], &stray].concat());
+        dir.run("repair plot in --raw --iv KEY").ok();
+    }
+    dir.write("start", &input[..9 * PIECE]);
+    dir.run("repair plot start --raw --iv KEY").fails(3, "more pieces than start");
+    assert!(dir.read("plot") == plot);
+    dir.run("repair plot start --raw --iv KEY --force").ok();
+    assert!(dir.read("plot") == plot[..9 * PIECE]);
+}

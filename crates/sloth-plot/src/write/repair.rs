@@ -38,8 +38,8 @@ pub struct Repair<'a> {
     pub encoder: &'a dyn Encoder,
     /// What checks.
     pub cpu: Cpu,
-    /// Go on even if most of the pieces differ and no checksum shows that to be damage. A raw plot
-    /// under a wrong key or original looks just so, and would be overwritten.
+    /// Go on even if most of the pieces differ, or whole ones are cut off, and no checksum shows
+    /// that to be damage. A raw plot under a wrong key or original looks just so.
     pub trust_original: bool,
     /// Called from any thread, and often.
     pub progress: &'a (dyn Fn(Progress) + Sync),
@@ -159,6 +159,12 @@ impl<'a> Repair<'a> {
         if survey.is_mostly_different() && !self.trust_original {
             let (name, original) = names();
             return Err(Error::MostlyDifferent { name, original });
+        }
+        // An original that is cut off looks just so, and those pieces may be the only copy.
+        let ends_as_a_plot = !self.plot.source().is_device() && self.plot.length()?.is_some();
+        if survey.has_surplus && !self.trust_original && ends_as_a_plot {
+            let (name, original) = names();
+            return Err(Error::SurplusPieces { name, original });
         }
         // The original may differ in just the pieces that are damaged, and their checksums know.
         let stated: RangeSet<u64> =

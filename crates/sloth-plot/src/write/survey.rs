@@ -32,6 +32,8 @@ pub(super) struct Survey {
     pub(super) least_length: u64,
     /// The first sound piece that is not the encoding of the input.
     pub(super) contradiction: Option<Damage>,
+    /// Whether a raw plot has pieces after the end of the input that are not blank.
+    pub(super) has_surplus: bool,
     /// The checksums that sound headers state for damaged pieces.
     pub(super) stated: Vec<(u64, u64)>,
     /// Whether a piece matches in a plot with headers, where another input would be contradicted.
@@ -115,8 +117,9 @@ impl Survey {
                     self.stated.push((piece, header.piece_checksums[slot]));
                 }
             }
-            Some(_) if group.pages.piece(slot).iter().any(|&byte| byte != 0) => {
-                self.unexplained += 1
+            Some(fault) if group.pages.piece(slot).iter().any(|&byte| byte != 0) => {
+                self.unexplained += 1;
+                self.has_surplus |= fault == Fault::ShorterOriginal;
             }
             Some(_) => {}
         }
