@@ -245,3 +245,13 @@ fn a_running_encode_keeps_others_out_and_replaces_no_newcomer() {
     Run::feed(first, &input[5 * MIB..]).fails(1, "created it meanwhile");
     assert_eq!(dir.read("plot"), b"newcomer");
 }
+
+#[test]
+fn force_with_resume_replaces_another_file_from_a_pipe_too() {
+    let (dir, input) = Dir::with_input(MIB);
+    for old in [b"no plot".to_vec(), dir.pipe("encode - -", &input[1..]).bytes()] {
+        dir.write("plot", &old);
+        dir.pipe("encode - plot --resume --force", &input).ok();
+        dir.run("verify plot in").ok();
+    }
+}

@@ -127,6 +127,11 @@ impl<'a> Writer<'a> {
         output: &Output,
     ) -> Result<Written> {
         let earlier = output.earlier();
+        // A stream is read only once, so it cannot be checked first and then encoded.
+        let is_finished = matches!(earlier, Some(Earlier::Finished(_)));
+        if is_finished && output.may_replace() && self.input.is_stream() {
+            return self.attempt(new_iv, None, output);
+        }
         // A finished file or a disk may hold anything. An unfinished file is work.
         let is_work = matches!(&earlier, Some(Earlier::Unfinished(disk, _)) if !disk.is_device());
         let may_start_over =
