@@ -60,3 +60,17 @@ fn a_stalled_disk_holds_no_other_back() {
     dir.run("join --shards 2 -o whole first b/plot").ok();
     dir.run("verify whole in").ok();
 }
+
+#[test]
+fn an_older_plot_on_one_disk_does_not_decide_the_iv_of_unfinished_shards() {
+    let dir = with_folders(4 * MIB, &["a", "b"]);
+    dir.run("encode in a/plot").ok();
+    dir.write(
+        "b/plot.sloth-partial",
+        &dir.run("encode in - --iv KEY --shard 2/2").bytes()[..GROUP],
+    );
+    let result =
+        dir.run("encode --across a --across b in plot --force --resume --json").ok().json();
+    assert_eq!(result["resumed_bytes"], MIB);
+    expect_shard(&dir, "a", "--iv KEY --shard 1/2");
+}

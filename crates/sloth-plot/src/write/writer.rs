@@ -82,7 +82,10 @@ impl<'a> Writer<'a> {
         done: &(dyn Fn(Shard, Result<Written>) + Sync),
     ) -> Result<()> {
         self.input.size_for("a shard")?;
-        let earlier_iv = outputs.iter().flatten().find_map(|output| self.earlier_iv(output));
+        // A finished file may be an older plot that is to be replaced, so unfinished work counts first.
+        let mut open: Vec<_> = outputs.iter().flatten().collect();
+        open.sort_by_key(|output| matches!(output.earlier(), Some(Earlier::Finished(_))));
+        let earlier_iv = open.into_iter().find_map(|output| self.earlier_iv(output));
         let base_iv = earlier_iv.map_or_else(|| self.new_iv(), Ok)?;
         self.job.apply(base_iv, self.input)?;
         thread::scope(|scope| {
