@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use cl_cli::{Console, counted};
 use serde_json::{Value, json};
+use sloth_cpu::PIECE_SIZE;
 use sloth_plot::format::pieces_in;
 use sloth_plot::{Damage, Job, Reader, Report, Scheme, Source};
 
@@ -87,12 +88,10 @@ impl Verifier<'_> {
         let opening = first.map_or(Opening::Whole, Opening::From);
         let (mut plot, mut share) =
             files::plot(source, opening, &args.plot, &self.job, whole.as_ref())?;
-        let mut against = whole.as_ref().map(|whole| whole.name().to_owned());
         let mut place = None;
         if let Some(original) = &share
             && let Some(found) = plot.place_in(original)?.filter(|_| args.shard.is_none())
         {
-            against = Some(format!("pieces {:?} of {}", found.pieces, original.name()));
             (plot, share, place) = (found.plot, Some(found.original), Some(found.pieces));
         }
         self.console.detail(results::describe(plot.scheme().parameters()));
@@ -101,13 +100,31 @@ impl Verifier<'_> {
         let total = if args.sample.is_some() { None } else { reader.size()? };
         let meter = Meter::new(self.console, args.each.then(|| plot.source().name()));
         let reader = Reader { progress: &|bytes| meter.show("verifying", bytes, total), ..reader };
-        let report = match args.sample {
+        let mut report = match args.sample {
             Some(count) => reader.sample(count, self.seed, share.as_ref())?,
             None => reader.verify(share.as_ref())?,
         };
+        // A shard from a pipe shows only now where it ends.
+        if let Some((place, length)) = place.as_mut().zip(report.length)
+            && plot.source().size().is_none()
+            && length.is_multiple_of(PIECE_SIZE as u64)
+        {
+            place.end = place.start + pieces_in(length);
+            report.damage.retain(|damage| *damage != Damage::LongerOriginal);
+        }
+        let against = whole.as_ref().map(|whole| match &place {
+            Some(place) => format!("pieces {place:?} of {}", whole.name()),
+            None => whole.name().into(),
+        });
         let mut verdict = self.verdict(plot.source(), against, plot.scheme(), &report, started);
         if let Some(place) = place {
             verdict.json["place"] = json!({ "start": place.start, "end": place.end });
+        }
+        let is_piped = whole.as_ref().is_some_and(|whole| whole.size().is_none());
+        if is_piped && plot.scheme().parameters().first_index > 0 {
+            let advice =
+                "if it is a shard, name the original as a file, so that its place is found";
+            verdict.line = verdict.line.map_err(|failure| failure.advise(advice));
         }
         if report.damage == [Damage::LongerOriginal] {
             let pieces = plot.length_if_quick()?.or(report.length).map_or(0, pieces_in);

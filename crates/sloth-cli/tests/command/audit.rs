@@ -97,3 +97,16 @@ fn a_shard_is_found_in_the_whole_original() {
     dir.write("in", &input);
     dir.run("verify shard in").fails(3, "1 bad piece");
 }
+
+#[test]
+fn a_shard_from_a_pipe_is_found_too() {
+    let (dir, input) = Dir::with_input(100 * PIECE + 1);
+    for (number, start, end) in [(2, 33, 67), (3, 67, 101)] {
+        dir.run(&format!("encode in shard --force --shard {number}/3")).ok();
+        let shard = dir.read("shard");
+        let result = dir.pipe("verify - in --json", &shard).ok().json();
+        assert_eq!(result["place"], json!({ "start": start, "end": end }));
+        dir.pipe("verify - in", &shard[..offset(20)]).fails(3, "cut short");
+        dir.pipe("verify shard -", &input).fails(3, "name the original as a file");
+    }
+}

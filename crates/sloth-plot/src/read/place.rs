@@ -19,7 +19,8 @@ const MOST_TRIED: usize = 4096;
 /// A plot with the part of a larger original that it holds.
 #[non_exhaustive]
 pub struct Place {
-    /// Counted in the whole original. They run to its end if the plot's own end is lost.
+    /// Counted in the whole original. They run to its end if the plot's own end is lost, or is
+    /// yet to come in a stream.
     pub pieces: Range<u64>,
     /// The plot, which if it is raw has been given the indices of that part.
     pub plot: Plot,
@@ -51,12 +52,14 @@ impl Plot {
             if is_streamed { [0, 1, 2] } else { [0, pieces / 2, pieces.saturating_sub(1)] };
         let may_be_plot = Header::parse(&first_page(original)?).is_ok();
         let total = original.size().map_or(0, pieces_in);
-        if !may_be_plot && (is_streamed || length.is_some() && total <= pieces) {
+        if !may_be_plot && (original.is_stream() || length.is_some() && total <= pieces) {
             return Ok(None);
         }
         let probes = self.probes(spread)?;
         let at_start = matching(&probes, self.scheme(), original, 0)?;
-        if !is_streamed && let Some(place) = self.find_shard(original, &probes, length, at_start)? {
+        if !original.is_stream()
+            && let Some(place) = self.find_shard(original, &probes, length, at_start)?
+        {
             return Ok(Some(place));
         }
         if may_be_plot && at_start == 0 {
