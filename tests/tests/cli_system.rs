@@ -107,6 +107,9 @@ const AS_ROOT: [(&str, &str); 8] = [
         done
         fails 2 'same file' $SLOTH rekey --force $disk $disk
         $SLOTH rekey $disk plot; $SLOTH decode --force plot $disk; cmp -n 3000001 in $disk
+        printf damage | dd of=plot bs=4096 seek=300 conv=notrunc; $SLOTH repair plot $disk
+        $SLOTH verify plot in
+        $SLOTH encode --force --raw $key start $disk; $SLOTH verify --sample 50 --raw $key $disk start
         $SLOTH encode $disk whole; $SLOTH decode whole - | cmp - $disk",
     ),
     (

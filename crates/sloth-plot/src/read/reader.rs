@@ -41,16 +41,18 @@ impl<'a> Reader<'a> {
     /// Checks every checksum and, given the `original`, that each piece is its encoding.
     /// Damage is no error: the report lists it.
     pub fn verify(&self, original: Option<&Source>) -> Result<Report> {
-        let is_raw_device = self.plot.scheme().is_raw() && self.plot.source().is_device();
-        let ranges = match (self.pieces, original.and_then(Source::size)) {
+        let ranges = match (self.pieces, self.raw_length_on_device(original)) {
             (Some(ranges), _) => merged(ranges),
-            // Nothing else tells where a raw plot ends on a device.
-            (None, Some(size)) if is_raw_device => {
-                merged(&[Range { start: 0, end: pieces_in(size) }])
-            }
-            (None, _) => WHOLE.into(),
+            (None, Some(length)) => merged(&[Range { start: 0, end: pieces_in(length) }]),
+            (None, None) => WHOLE.into(),
         };
         self.check(&ranges, Effort::Thorough, original)
+    }
+
+    /// Only the original tells where a raw plot ends on a device.
+    pub(super) fn raw_length_on_device(&self, original: Option<&Source>) -> Option<u64> {
+        let is_raw_device = self.plot.scheme().is_raw() && self.plot.source().is_device();
+        original.and_then(Source::size).filter(|_| is_raw_device)
     }
 
     /// How many bytes of input the pieces hold, if that is quick to tell. Refuses a range that

@@ -16,7 +16,7 @@ impl Reader<'_> {
     /// plot. Each costs two reads of the plot, and nothing is searched for.
     pub fn sample(&self, count: u64, seed: u64, original: Option<&Source>) -> Result<Report> {
         self.plot.source().size_for("sampling")?;
-        let length = self.plot.length()?;
+        let length = self.raw_length_on_device(original).or(self.plot.length()?);
         let total = length.map_or_else(|| self.plot.pieces_by_size(), pieces_in);
         if total == 0 {
             return Reader { pieces: None, cpu: self.cpu.clone(), ..*self }.verify(original);
@@ -30,7 +30,7 @@ impl Reader<'_> {
         let reader = Reader { pieces: Some(&ranges), cpu: self.cpu.clone(), ..*self };
         let mut report = match reader.check(&ranges, Effort::InPlace, original) {
             // The size promised more pieces than the plot has.
-            Err(Error::Range { .. }) => Report::default(),
+            Err(Error::Range { .. }) if length.is_none() => Report::default(),
             report => report?,
         };
         let sizes = length.zip(original.filter(|file| !file.is_device()).and_then(Source::size));

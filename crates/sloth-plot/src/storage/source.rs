@@ -145,7 +145,8 @@ impl Source {
         Ok(self.clone().narrowed(bytes_in(pieces.start)..bytes_in(pieces.end)))
     }
 
-    fn narrowed(mut self, part: Range<u64>) -> Self {
+    /// Only these bytes, unless this is a stream.
+    pub(crate) fn narrowed(mut self, part: Range<u64>) -> Self {
         if let Access::Positioned(Positioned { span, .. }) = &mut self.access {
             let within = |offset: u64| span.start.saturating_add(offset).min(span.end);
             *span = within(part.start)..within(part.end.max(part.start));

@@ -74,7 +74,10 @@ impl<'a> Repair<'a> {
 
     /// Repairs the plot, and makes that durable.
     pub fn run(&self) -> Result<Repaired> {
-        let Self { original, encoder, progress, .. } = *self;
+        let Self { encoder, progress, .. } = *self;
+        // A disk goes on after the original, so the plot says where that ends if it can.
+        let stated = if self.original.is_device() { self.plot.length()? } else { None };
+        let original = &self.original.clone().narrowed(0..stated.unwrap_or(u64::MAX));
         let (name, scheme) = (self.plot.source().name(), self.plot.scheme());
         let work = Work { input: original, scheme, encoder, cpu: &self.cpu, shard: None, progress };
         let length = original.size_for("repairing")?;
