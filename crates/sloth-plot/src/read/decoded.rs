@@ -6,6 +6,7 @@ use std::thread::{self, JoinHandle};
 
 use sloth_cpu::{Backend, PIECE_SIZE};
 
+use super::pages::{Reading, read_around_bad_sectors};
 use super::plot::Plot;
 use super::reader::Reader;
 use crate::damage::{Damage, Fault};
@@ -66,7 +67,9 @@ impl Plot {
         let skipped = (first - first_piece(group)) as usize;
         let header = self.linked_header(group, skipped == 0)?;
         let offset = scheme.piece_offset(first);
-        self.source().read_at(offset, pieces, Via::Cache)?;
+        self.read_sound(offset, pieces, |page| {
+            Damage::Pieces(first + page..first + page + 1, Fault::Unreadable)
+        })?;
         self.source().disk().inspect(|disk| disk.forget_behind(offset));
         for (slot, piece) in (skipped..).zip(pieces.chunks(PIECE_SIZE)) {
             if header.piece_checksums.get(slot) != Some(&checksum(piece)) {
@@ -79,11 +82,26 @@ impl Plot {
         Ok(())
     }
 
+    /// Reads through the cache. The first page of `buffer` with a bad sector is that `damage`.
+    fn read_sound(
+        &self,
+        offset: u64,
+        buffer: &mut [u8],
+        damage: impl Fn(u64) -> Damage,
+    ) -> Result<usize> {
+        self.source().read_at(offset, buffer, Via::Cache).or_else(|_| {
+            let (count, bad) =
+                read_around_bad_sectors(self.source(), offset.into(), buffer, Reading::Peek)?;
+            bad.first().map_or(Ok(count), |&page| Err(self.damaged(damage(page as u64))))
+        })
+    }
+
     /// The header of `group`, untouched by damage, and if asked joined to the one before.
     fn linked_header(&self, group: u64, check_link: bool) -> Result<Header> {
         let mut page = [0; PIECE_SIZE];
-        let count = self.source().read_at(header_offset(group), &mut page, Via::Cache)?;
-        let damaged = || self.damaged(Damage::Header(first_piece(group)));
+        let damage = || Damage::Header(first_piece(group));
+        let count = self.read_sound(header_offset(group), &mut page, |_| damage())?;
+        let damaged = || self.damaged(damage());
         let header = Header::parse(&page[..count]).map_err(|_| damaged())?;
         let is_linked = match group.checked_sub(1).filter(|_| check_link) {
             Some(before) => self.linked_header(before, false)?.checksum() == header.previous,

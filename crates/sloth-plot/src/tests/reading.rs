@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use super::*;
 use crate::format::Header;
 use crate::storage::probe::{self, Operation};
-use crate::{Damage, Fault, Plot, Reader};
+use crate::{Cpu, Damage, Fault, Plot, Reader};
 
 #[test]
 fn an_unreadable_sector_is_named_and_checking_goes_on() {
@@ -29,6 +29,23 @@ fn an_unreadable_sector_is_named_and_checking_goes_on() {
         Damage::Pieces(513..514, Fault::Checksum),
     ];
     assert_eq!(report.damage, expected);
+}
+
+#[test]
+fn an_unreadable_sector_is_damage_to_rekeying_too() {
+    let folder = Folder::new();
+    let plot = Plot::open(folder.file("old", &plot_of(&random(2 * MIB + 5000), job()))).unwrap();
+    let input = plot.decoded(&Cpu::default()).unwrap();
+    for (sector, expected) in
+        [(offset(300), Damage::Pieces(300..301, Fault::Unreadable)), (GROUP, Damage::Header(256))]
+    {
+        let _watch = probe::watch(&folder.path("old"), move |_, operation| match operation {
+            Operation::Read(bytes) if bytes.contains(&(sector as u64)) => Err(io_error()),
+            _ => Ok(()),
+        });
+        let failed = folder.write(&Writer::new(&input, job(), &CpuEncoder::default()), REPLACE);
+        assert!(matches!(failed, Err(Error::Damaged { damage, .. }) if damage == expected));
+    }
 }
 
 #[test]
