@@ -39,7 +39,8 @@ pub(crate) fn shard(text: &str) -> Result<Shard, String> {
 
 /// Numbers and ranges between commas, or between line ends as `"$(cat list)"` gives them.
 pub(crate) fn pieces(text: &str) -> Result<Pieces, String> {
-    let items: Vec<_> = text.split([',', '\n']).map(trim).filter(|item| !item.is_empty()).collect();
+    let items: Vec<_> =
+        text.split([',', '\n', '\r']).map(trim).filter(|item| !item.is_empty()).collect();
     let is_thousands =
         |item: &&&str| item.len() == 3 && item.starts_with('0') && number(item).is_ok();
     if let Some(item) = items.iter().skip(1).find(is_thousands).filter(|_| text.contains(',')) {
@@ -79,9 +80,12 @@ mod tests {
 
     #[test]
     fn lists_of_pieces_are_read_as_they_are_typed_and_pasted() {
-        for text in
-            ["9,2..4,..=1,7..", " 9, 2 .. 4 ,..=1,7..,", "\u{feff}9\r\n2..4\r\n..=1\r\n7..\r\n"]
-        {
+        for text in [
+            "9,2..4,..=1,7..",
+            " 9, 2 .. 4 ,..=1,7..,",
+            "9\r2..4\r..=1\r7..",
+            "\u{feff}9\r\n2..4\r\n..=1\r\n7..\r\n",
+        ] {
             assert_eq!(pieces(text).unwrap().0, [9..10, 2..4, 0..2, 7..u64::MAX], "{text:?}");
         }
         for (text, cause) in

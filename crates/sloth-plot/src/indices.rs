@@ -17,7 +17,7 @@ const LONGEST_WORD: usize = 40;
 const BYTE_ORDER_MARKS: [&[u8]; 3] = [b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"];
 
 /// The index of each piece of a raw plot: one little-endian `u64` a piece, or text with decimal
-/// numbers between white space or commas.
+/// numbers between white space, commas or semicolons.
 #[derive(Clone)]
 pub struct Indices {
     source: Source,
@@ -144,7 +144,7 @@ impl Text {
     fn convert(&mut self, bytes: &[u8], is_last: bool, name: &str) -> Result<Vec<u8>> {
         let mut binary = Vec::new();
         for &byte in bytes.iter().chain(is_last.then_some(&b'\n')) {
-            let is_separator = byte.is_ascii_whitespace() || byte == b',';
+            let is_separator = byte.is_ascii_whitespace() || b",;".contains(&byte);
             let is_padding = self.is_wide && byte == 0;
             if !is_separator && !is_padding {
                 self.word.push(byte);
@@ -186,6 +186,7 @@ mod tests {
         for text in [
             b"7\n65279\n0\n".to_vec(),
             b"7, 65279,0".to_vec(),
+            b"7;65279;0".to_vec(),
             "\u{feff}7\r\n65279\r\n\r\n000\r\n".into(),
             wide(u16::to_le_bytes, "\u{feff}7\r\n65279\r\n0\r\n"),
             wide(u16::to_be_bytes, "\u{feff}7\t65279\t0"),
