@@ -129,6 +129,45 @@ fn several_writes_are_in_flight() {
     folder.write(&Writer::new(&source, job(), &CpuEncoder::default()), REPLACE).unwrap();
 }
 
+/// All but the first group of the input is held back until a sync has become overdue. A write may
+/// have been decided on before that, and no other may begin until the sync returns.
+#[test]
+fn writing_waits_for_an_overdue_sync() {
+    const MAX_LOSS: Duration = Duration::from_millis(1);
+    /// Only a writer that fails to wait can use this time, so a slow machine cannot fail the test.
+    const CHANCE: Duration = Duration::from_millis(500);
+
+    let (folder, encoder) = (Folder::new(), Watched::lending(256));
+    let source = folder.file("in", &random(8 * MIB));
+    // The writes since the sync became overdue, and those of them that did not wait for it.
+    let (writes, changed) = (Mutex::new(None), Condvar::new());
+    let early = Arc::new(Mutex::new(None));
+    let (found, partial) = (Arc::clone(&early), folder.path("plot.sloth-partial"));
+    let _watch = probe::watch(folder.root(), move |path, operation| {
+        let mut count = writes.lock().unwrap();
+        match operation {
+            Operation::Read(bytes) if bytes.start >= MIB as u64 => {
+                let waited = changed.wait_timeout_while(count, HANG, |count| count.is_none());
+                assert!(!waited.unwrap().1.timed_out());
+            }
+            Operation::Write(_) if path == partial => *count = count.map(|count| count + 1),
+            Operation::Sync if path == partial && count.is_none() => {
+                std::thread::sleep(MAX_LOSS);
+                *count = Some(0);
+                changed.notify_all();
+                let waited = changed.wait_timeout_while(count, CHANCE, |count| *count < Some(2));
+                *found.lock().unwrap() = *waited.unwrap().0;
+            }
+            _ => {}
+        }
+        changed.notify_all();
+        Ok(())
+    });
+    let writer = Writer { max_loss: Some(MAX_LOSS), ..Writer::new(&source, job(), &encoder) };
+    folder.write(&writer, REPLACE).unwrap();
+    assert!(matches!(*early.lock().unwrap(), Some(0 | 1)), "{early:?}");
+}
+
 #[test]
 fn a_failed_read_puts_no_later_piece_in_its_place() {
     let (input, folder) = (random(17 * MIB), Folder::new());
