@@ -2,6 +2,7 @@
 
 pub mod faults;
 pub mod harness;
+#[path = "../../crates/sloth-cpu/tests/samples/mod.rs"]
 pub mod samples;
 
 /// Runs the examples of the workspace's README.

@@ -1,8 +1,9 @@
-//! `cargo xtask portability`: the minimum Rust, Windows, WebAssembly, aarch64 and older x86 CPUs.
+//! `cargo xtask portability`: the minimum Rust, Windows, WebAssembly, aarch64, older x86 CPUs, and
+//! an unoptimised build.
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
 use crate::{install, workspace};
@@ -12,23 +13,37 @@ const MINIMUM_RUST: &str = env!("CARGO_PKG_RUST_VERSION");
 const CROSS_RUST: &str = "1.94";
 
 const WINDOWS: &str = "x86_64-pc-windows-msvc";
-const WASM: &str = "wasm32-unknown-unknown";
+pub(crate) const WASM: &str = "wasm32-unknown-unknown";
 const AARCH64: &str = "aarch64-unknown-linux-gnu";
+
+/// The field suite, the known answers and the list of back ends: quick enough for a slow build.
+const SLOTH_TESTS: [&str; 4] =
+    ["--package=sloth-cpu", "--package=known-answers", "--lib", "--test=back_ends"];
 
 const RUN_WASM: &str = "new WebAssembly.Instance(new WebAssembly.Module(\
     fs.readFileSync(process.argv[1]))).exports.check_known_answers()";
 
 pub(crate) fn run(sh: &Shell) -> Result<()> {
     install::apt(sh, &["qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])?;
+    install_node(sh)?;
+    minimum_rust(sh)?.cargo(sh, "check").run()?;
+    windows(sh)?;
+    let cross = cross_rust(sh)?;
+    webassembly(sh, &cross)?;
+    aarch64(sh, &cross)?;
+    older_x86(sh)?;
+    unoptimised(sh)
+}
+
+pub(crate) fn install_node(sh: &Shell) -> Result<()> {
     if cmd!(sh, "node --version").quiet().read().is_err() {
         install::apt(sh, &["nodejs"])?;
     }
-    minimum_rust(sh)?.cargo(sh, "check").run()?;
-    windows(sh)?;
-    let cross = Toolchain::install(sh, CROSS_RUST, &[WASM, AARCH64])?;
-    webassembly(sh, &cross)?;
-    aarch64(sh, &cross)?;
-    older_x86(sh)
+    Ok(())
+}
+
+pub(crate) fn cross_rust(sh: &Shell) -> Result<Toolchain> {
+    Toolchain::install(sh, CROSS_RUST, &[WASM, AARCH64])
 }
 
 /// Checks the published crates for Windows.
@@ -63,10 +78,20 @@ fn older_x86(sh: &Shell) -> Result<()> {
     Ok(())
 }
 
-/// Narrows `cargo test` to the field suite and the known answers, under an emulator.
+/// `sloth-cpu` as a dependant's debug build has it, which this workspace's own profile hides.
+fn unoptimised(sh: &Shell) -> Result<()> {
+    let test = minimum_rust(sh)?.cargo(sh, "test").args(SLOTH_TESTS);
+    let output = test.args(["--config", "profile.dev.package.sloth-cpu.opt-level=0"]).read()?;
+    println!("{output}");
+    let was_noticed = output.contains("an_unoptimised_build_chooses_portable ... ok");
+    ensure!(was_noticed, "sloth-cpu did not notice that it was unoptimised");
+    Ok(())
+}
+
+/// Narrows `cargo test` to [`SLOTH_TESTS`], under an emulator.
 fn emulated<'a>(test: Cmd<'a>, target: &str, runner: &str) -> Cmd<'a> {
-    test.args(["--package", "sloth-cpu", "--package", "known-answers"])
-        .args(["--lib", "--release", "--target", target])
+    test.args(SLOTH_TESTS)
+        .args(["--release", "--target", target])
         .env(target_variable(target, "RUNNER"), runner)
 }
 
@@ -75,9 +100,9 @@ fn target_variable(target: &str, setting: &str) -> String {
 }
 
 /// A Rust from conda-forge, with a build folder of its own.
-struct Toolchain {
+pub(crate) struct Toolchain {
     bin: PathBuf,
-    output: PathBuf,
+    pub(crate) output: PathBuf,
 }
 
 impl Toolchain {
@@ -91,8 +116,11 @@ impl Toolchain {
     }
 
     fn cargo<'a>(&self, sh: &'a Shell, command: &str) -> Cmd<'a> {
+        self.unlocked_cargo(sh, command).arg("--locked")
+    }
+
+    pub(crate) fn unlocked_cargo<'a>(&self, sh: &'a Shell, command: &str) -> Cmd<'a> {
         let Self { bin, output } = self;
-        cmd!(sh, "{bin}/cargo {command} --locked --target-dir {output}")
-            .env("RUSTC", bin.join("rustc"))
+        cmd!(sh, "{bin}/cargo {command} --target-dir {output}").env("RUSTC", bin.join("rustc"))
     }
 }

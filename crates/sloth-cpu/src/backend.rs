@@ -4,27 +4,20 @@
 use core::fmt;
 use core::str::FromStr;
 
-#[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
-use self::{absent as avx2, absent as ifma};
-use crate::field::portable;
+use crate::error::BackendError;
+use crate::piece::{Block, Piece};
+use crate::routines::{Encoder, PORTABLE, Routines};
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-use crate::field::x86::{avx2::detect as avx2, ifma::detect as ifma};
-use crate::{BackendError, Block, Piece};
+use crate::x86;
 
-/// [`crate::permutation::encode`] for one field and number of vectors.
-type Encode = unsafe fn(&mut [Piece], &[Block], usize) -> Result<(), usize>;
+/// Other targets know these back ends only by name.
+#[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
+mod x86 {
+    pub(super) use self::{absent as avx2, absent as avx512, absent as ifma};
 
-/// The permutation compiled for one instruction set. A field's module hands out its routines only
-/// on a CPU that can run them.
-pub(crate) struct Routines {
-    /// Pieces in a vector.
-    pub(crate) width: usize,
-    /// See [`Backend::lanes`].
-    pub(crate) lanes: usize,
-    /// For one vector, two side by side, and so on.
-    pub(crate) encode: &'static [Encode],
-    pub(crate) decode: unsafe fn(&mut Piece, &Block, usize),
-    pub(crate) verify: unsafe fn(&Piece, &Piece, &Block, usize, *const Piece) -> bool,
+    pub(super) fn absent() -> Option<&'static crate::routines::Routines> {
+        None
+    }
 }
 
 struct Candidate {
@@ -34,16 +27,12 @@ struct Candidate {
 }
 
 /// Slowest first.
-const CANDIDATES: [Candidate; 3] = [
-    Candidate { name: "portable", needs: "nothing", detect: || Some(&portable::ROUTINES) },
-    Candidate { name: "avx2", needs: "AVX2", detect: avx2 },
-    Candidate { name: "ifma", needs: "AVX-512 IFMA and VBMI2", detect: ifma },
+const CANDIDATES: [Candidate; 4] = [
+    Candidate { name: "portable", needs: "nothing", detect: || Some(&PORTABLE) },
+    Candidate { name: "avx2", needs: "AVX2", detect: x86::avx2 },
+    Candidate { name: "avx512", needs: "AVX-512F", detect: x86::avx512 },
+    Candidate { name: "ifma", needs: "AVX-512 IFMA and VBMI2", detect: x86::ifma },
 ];
-
-#[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
-fn absent() -> Option<&'static Routines> {
-    None
-}
 
 impl Candidate {
     fn backend(&self) -> Option<Backend> {
@@ -62,10 +51,16 @@ pub struct Backend {
 
 impl Backend {
     /// The names of all back ends, slowest first, whether or not this CPU can run them.
-    pub const NAMES: [&str; 3] = [CANDIDATES[0].name, CANDIDATES[1].name, CANDIDATES[2].name];
+    pub const NAMES: [&str; 4] =
+        [CANDIDATES[0].name, CANDIDATES[1].name, CANDIDATES[2].name, CANDIDATES[3].name];
 
-    /// The fastest back end for this CPU.
+    /// The fastest back end for this CPU and this build.
+    ///
+    /// At `opt-level = 0` that is `portable`, because each vector instruction is then a call.
     pub fn best() -> Self {
+        if cfg!(unoptimized) {
+            return Self { name: CANDIDATES[0].name, routines: &PORTABLE };
+        }
         Self::available().next_back().expect("the portable back end runs everywhere")
     }
 
@@ -74,7 +69,7 @@ impl Backend {
         CANDIDATES.iter().filter_map(Candidate::backend)
     }
 
-    /// `portable`, `avx2` or `ifma`.
+    /// `portable`, `avx2`, `avx512` or `ifma`.
     pub fn name(self) -> &'static str {
         self.name
     }
@@ -84,29 +79,49 @@ impl Backend {
         self.routines.lanes
     }
 
-    /// How to cut `count` pieces into groups for `threads` threads: the pieces in an indivisible
-    /// unit, and the most units in a group.
-    pub(crate) fn grouping(self, count: usize, threads: usize) -> (usize, usize) {
-        let routines = self.routines_for(count.div_ceil(threads));
-        (routines.width, routines.encode.len())
+    /// For a thread that has `count` pieces to encode: the pieces in a vector, and the most vectors
+    /// in a group.
+    pub(crate) fn group_shape(self, count: usize) -> (usize, usize) {
+        let routines = self.routines_for(count);
+        (routines.width, routines.encoders.len())
     }
 
-    /// One or two pieces are done sooner in scalar registers than in a mostly empty vector.
+    /// One or two pieces may be done sooner in scalar registers than in a mostly empty vector.
     fn routines_for(self, count: usize) -> &'static Routines {
-        if count <= portable::ROUTINES.lanes { &portable::ROUTINES } else { self.routines }
+        match PORTABLE.encoders.get(count.saturating_sub(1)) {
+            Some(scalar) if scalar.microseconds < self.routines.encoders[0].microseconds => {
+                &PORTABLE
+            }
+            _ => self.routines,
+        }
     }
 
-    /// Encodes one group from [`Self::grouping`], or none of it.
+    fn encoder_for(self, group: usize) -> &'static Encoder {
+        let routines = self.routines_for(group);
+        &routines.encoders[(group - 1) / routines.width]
+    }
+
+    /// About how long a layer of a group of so many pieces takes to encode.
+    #[cfg(feature = "std")]
+    pub(crate) fn encode_microseconds(self, group: usize) -> u64 {
+        self.encoder_for(group).microseconds
+    }
+
+    /// About how long a layer of one piece takes to decode or verify.
+    #[cfg(feature = "std")]
+    pub(crate) fn decode_nanoseconds(self) -> usize {
+        self.routines.decode_nanoseconds
+    }
+
+    /// Encodes one group of [`Self::group_shape`], or none of it.
     pub(crate) fn encode_group(
         self,
         pieces: &mut [Piece],
         ivs: &[Block],
         layers: usize,
     ) -> Result<(), usize> {
-        let routines = self.routines_for(pieces.len());
-        let encode = routines.encode[(pieces.len() - 1) / routines.width];
         // SAFETY: a `Backend` holds only routines that were detected on this CPU.
-        unsafe { encode(pieces, ivs, layers) }
+        unsafe { (self.encoder_for(pieces.len()).encode)(pieces, ivs, layers) }
     }
 
     pub(crate) fn decode_piece(self, piece: &mut Piece, iv: &Block, layers: usize) {
@@ -186,9 +201,9 @@ impl fmt::Debug for Backend {
 }
 
 #[cfg(test)]
-pub(crate) mod tests {
+mod tests {
     use super::*;
-    use crate::{IV_SIZE, PIECE_SIZE};
+    use crate::piece::{IV_SIZE, PIECE_SIZE};
 
     /// Verifies, and then writes the source as a late transfer would.
     unsafe fn verify_and_overwrite(
@@ -200,22 +215,69 @@ pub(crate) mod tests {
     ) -> bool {
         // SAFETY: the portable routine runs everywhere, and the test's source is writable.
         unsafe {
-            let is_right = (portable::ROUTINES.verify)(encoding, original, iv, layers, source);
+            let is_right = (PORTABLE.verify)(encoding, original, iv, layers, source);
             source.cast_mut().write_volatile([0; PIECE_SIZE]);
             is_right
         }
     }
 
-    pub(crate) fn trial() -> libtest_mimic::Trial {
-        static ROUTINES: Routines = Routines { verify: verify_and_overwrite, ..portable::ROUTINES };
-        libtest_mimic::Trial::test("the_bytes_that_were_verified_are_kept", || {
-            let (mut original, iv) = ([7; PIECE_SIZE], [9; IV_SIZE]);
-            let mut expected = original;
-            crate::encode(&mut expected, &iv, 1)?;
-            let (backend, staged) = (Backend { name: "", routines: &ROUTINES }, expected.to_vec());
-            backend.replace_verified(&staged, &mut original, &iv, 1)?;
-            assert!(original == expected && *core::hint::black_box(&staged) != expected);
-            Ok(())
-        })
+    #[test]
+    fn the_bytes_that_were_verified_are_kept() {
+        static ROUTINES: Routines = Routines { verify: verify_and_overwrite, ..PORTABLE };
+        let (mut original, iv) = ([7; PIECE_SIZE], [9; IV_SIZE]);
+        let mut expected = original;
+        crate::reference::encode(&mut expected, &iv, 1).unwrap();
+        let (backend, staged) = (Backend { name: "", routines: &ROUTINES }, expected.to_vec());
+        backend.replace_verified(&staged, &mut original, &iv, 1).unwrap();
+        assert!(original == expected && *core::hint::black_box(&staged) != expected);
+    }
+
+    #[test]
+    fn the_fields_that_this_cpu_can_run_agree_with_big_integers() {
+        for backend in Backend::available() {
+            println!("on {backend}");
+            (backend.routines.check_field)();
+        }
+    }
+
+    #[test]
+    fn back_ends_are_detected_listed_and_parsed() {
+        #[cfg(target_arch = "x86_64")]
+        let supported = [
+            true,
+            is_x86_feature_detected!("avx2"),
+            is_x86_feature_detected!("avx512f"),
+            is_x86_feature_detected!("avx512ifma") && is_x86_feature_detected!("avx512vbmi2"),
+        ];
+        #[cfg(not(target_arch = "x86_64"))]
+        let supported = [true, false, false, false];
+
+        assert_eq!(Backend::NAMES, ["portable", "avx2", "avx512", "ifma"]);
+        let mut available = Vec::new();
+        for (name, supported) in Backend::NAMES.into_iter().zip(supported) {
+            match name.parse::<Backend>() {
+                Ok(backend) => {
+                    assert!(supported && backend.to_string() == name);
+                    assert_eq!(format!(" {} ", name.to_uppercase()).parse(), Ok(backend));
+                    available.push(backend);
+                }
+                Err(error) => assert!(!supported && error.to_string().contains(name), "{error}"),
+            }
+            assert!(BackendError::Unknown.to_string().contains(name));
+        }
+        assert_eq!(Backend::available().collect::<Vec<_>>(), available);
+        assert_eq!("neon".parse::<Backend>(), Err(BackendError::Unknown));
+    }
+
+    #[test]
+    #[cfg(not(unoptimized))]
+    fn an_optimised_build_chooses_the_last_back_end() {
+        assert_eq!(Some(Backend::best()), Backend::available().last());
+    }
+
+    #[test]
+    #[cfg(unoptimized)]
+    fn an_unoptimised_build_chooses_portable() {
+        assert_eq!(Backend::best().name(), "portable");
     }
 }

@@ -2,7 +2,7 @@
 
 use thiserror::Error;
 
-use crate::{IV_SIZE, PIECE_SIZE};
+use crate::piece::{IV_SIZE, PIECE_SIZE};
 
 /// Why a piece was not encoded.
 #[derive(Clone, Copy, Debug, Error, PartialEq, Eq)]
@@ -79,7 +79,7 @@ pub enum VerifyError {
 #[non_exhaustive]
 pub enum BackendError {
     /// No back end has that name.
-    #[error("the CPU back ends are portable, avx2 and ifma")]
+    #[error("the CPU back ends are portable, avx2, avx512 and ifma")]
     Unknown,
     /// This CPU cannot run the back end.
     #[error("this CPU cannot run the {name} back end, which needs {needs}")]

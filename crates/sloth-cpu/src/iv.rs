@@ -1,10 +1,14 @@
-//! Subspace's rule for giving every piece of a plot its own IV.
+//! Gives every piece of a plot its own IV, as Subspace did until September 2022.
+//!
+//! Subspace then changed the hash of the public key from SHA-256 to BLAKE2b-256, and kept the rest.
+//! For those plots, give that hash to [`for_piece`] as the base.
 
 use sha2::{Digest, Sha256};
 
-use crate::IV_SIZE;
+use crate::piece::IV_SIZE;
 
-/// The base IV of a farmer: the SHA-256 of their public key.
+/// The base IV of a farmer: the SHA-256 of their public key, as Subspace had it until September
+/// 2022.
 pub fn from_public_key(public_key: &[u8; 32]) -> [u8; IV_SIZE] {
     Sha256::digest(public_key).into()
 }

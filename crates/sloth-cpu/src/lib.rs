@@ -1,31 +1,34 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(not(any(feature = "std", test)), no_std)]
 
+#[macro_use]
+mod macros;
+
 mod backend;
-mod batch;
+mod calls;
 mod error;
 mod field;
 pub mod iv;
+#[cfg(feature = "std")]
+mod parallel;
 mod permutation;
+mod piece;
+mod plan;
+#[cfg(feature = "std")]
+mod pool;
 pub mod reference;
 mod root;
+mod routines;
 mod serial;
 mod shape;
+// Targets without SSE2, such as kernels, must leave the vector registers alone.
+#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
+mod x86;
 
 pub use backend::Backend;
 pub use error::{BackendError, BatchError, DecodeError, EncodeError, VerifyError};
+pub use piece::{IV_SIZE, PIECE_SIZE};
 pub use shape::piece_count;
-
-/// Bytes in a piece: 128 blocks, each a little-endian 256-bit integer.
-pub const PIECE_SIZE: usize = 4096;
-
-/// Bytes in an IV, which is one block.
-pub const IV_SIZE: usize = 32;
-
-const BLOCKS: usize = PIECE_SIZE / IV_SIZE;
-
-type Block = [u8; IV_SIZE];
-type Piece = [u8; PIECE_SIZE];
 
 /// Encodes one piece in place. Zero layers leave it unchanged.
 ///
@@ -46,7 +49,8 @@ pub fn decode(piece: &mut [u8], iv: &[u8], layers: usize) -> Result<(), DecodeEr
     Backend::best().decode(piece, iv, layers)
 }
 
-/// Encodes any number of pieces in place, each under its own IV, on the current rayon pool.
+/// Encodes any number of pieces in place, each under its own IV. The current rayon pool helps
+/// the calling thread if that is sooner.
 ///
 /// # Errors
 /// The lengths are wrong, or a piece cannot be encoded. The whole buffer is then unchanged.
@@ -54,7 +58,8 @@ pub fn encode_batch(pieces: &mut [u8], ivs: &[u8], layers: usize) -> Result<(), 
     Backend::best().encode_batch(pieces, ivs, layers)
 }
 
-/// Decodes any number of pieces in place, each under its own IV, on the current rayon pool.
+/// Decodes any number of pieces in place, each under its own IV. The current rayon pool helps
+/// the calling thread if that is sooner.
 ///
 /// # Errors
 /// The lengths are wrong. The buffer is then unchanged.
@@ -62,9 +67,9 @@ pub fn decode_batch(pieces: &mut [u8], ivs: &[u8], layers: usize) -> Result<(), 
     Backend::best().decode_batch(pieces, ivs, layers)
 }
 
-/// Checks, on the current rayon pool, that `encodings` is exactly what [`encode_batch`] makes of
-/// `originals`. This is stricter than decoding and comparing: it also refuses a block of p or
-/// more, in any layer.
+/// Checks that `encodings` is exactly what [`encode_batch`] makes of `originals`, on the same
+/// threads as [`decode_batch`]. This is stricter than decoding and comparing: it also refuses a
+/// block of p or more, in any layer.
 ///
 /// # Errors
 /// The lengths are wrong, or a piece does not match.
@@ -75,11 +80,4 @@ pub fn verify_batch(
     layers: usize,
 ) -> Result<(), VerifyError> {
     Backend::best().verify_batch(encodings, originals, ivs, layers)
-}
-
-#[cfg(test)]
-fn main() {
-    let mut trials = field::trials();
-    trials.extend([batch::tests::trial(), backend::tests::trial()]);
-    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit();
 }

@@ -7,8 +7,8 @@ use bytemuck::Zeroable;
 
 use crate::field::portable::Portable;
 use crate::field::{Blocks, Field, MAX_LANES, Word, first_not_below_p};
+use crate::piece::{BLOCKS, Block, IV_SIZE, PIECE_SIZE, Piece};
 use crate::root::{Squares, roots};
-use crate::{BLOCKS, Block, IV_SIZE, PIECE_SIZE, Piece};
 
 const CACHE_LINE: usize = 64;
 
@@ -27,9 +27,9 @@ pub(crate) fn encode<F: Field, const N: usize>(
     let mut staging = [[[0; IV_SIZE]; MAX_LANES]; N];
     let staging = staging.as_flattened_mut();
     staging[..ivs.len()].copy_from_slice(ivs);
-    let mut state = [Blocks::read(staging); N];
+    let mut state = [Blocks::read(staging, 0); N];
     for (vector, feedback) in state.iter_mut().enumerate() {
-        *feedback = Blocks::read(&staging[vector * F::LANES..]);
+        *feedback = Blocks::read(staging, vector * F::LANES);
     }
 
     // When a piece fails, those before it carry on, because one of them may fail later.
@@ -41,9 +41,11 @@ pub(crate) fn encode<F: Field, const N: usize>(
                 F::Word::prefetch(piece.as_ptr().wrapping_add(i * IV_SIZE + CACHE_LINE));
             }
             for (vector, x) in state.iter_mut().enumerate() {
-                *x = *x ^ Blocks::read(&staging[vector * F::LANES..]);
-                if F::unpack(*x).may_reach_p()
-                    && let Some(lane) = first_not_below_p({ *x }.as_slice())
+                *x = *x ^ Blocks::read(staging, vector * F::LANES);
+                // Borrowing `state` itself would keep it out of the registers.
+                let copy = *x;
+                if F::unpack(copy).may_reach_p()
+                    && let Some(lane) = first_not_below_p(copy.as_slice())
                     && let failed = vector * F::LANES + lane
                     && failed < live
                 {
@@ -56,7 +58,7 @@ pub(crate) fn encode<F: Field, const N: usize>(
             }
             roots::<F, N>(&mut state);
             for (vector, root) in state.iter().enumerate() {
-                root.write(&mut staging[vector * F::LANES..]);
+                root.write(staging, vector * F::LANES);
             }
             for (block, piece) in staging.iter().zip(&mut pieces[..live]) {
                 piece.as_chunks_mut().0[i] = *block;
@@ -79,8 +81,8 @@ fn undo(pieces: &mut [Piece], ivs: &[Block], layers: usize, blocks: usize) {
         let mut square = Squares::<Portable, 1>::new();
         for i in (0..blocks).rev() {
             let feedback = if (layers, i) == (0, 0) { *iv } else { all[(i + BLOCKS - 1) % BLOCKS] };
-            square.compute(&all[i..], |_| ());
-            (square.get(0) ^ Blocks::read(&[feedback])).write(&mut all[i..]);
+            square.compute(all, i, |_| ());
+            (square.get(0) ^ Blocks::read(&[feedback], 0)).write(all, i);
         }
         decode::<Portable>(piece, iv, layers);
     }
@@ -121,47 +123,47 @@ pub(crate) fn verify<F: Field>(
     let (blocks, expected) = (first_layer.as_chunks().0, original.as_chunks().0);
     let mut feedback = first_feedback::<F>(blocks, iv);
     let mut difference = F::Word::zeroed();
-    for run in 0..BLOCKS / (RUN * F::LANES) {
+    for_range!(run in 0..BLOCKS / (RUN * F::LANES) => {
         let start = run * RUN * F::LANES;
-        squares.compute(&blocks[start..], |vector| {
+        squares.compute(blocks, start, #[inline(always)] |vector| {
             prefetch_next_piece::<F>(source, start + vector * F::LANES);
             prefetch_next_piece::<F>(original, start + vector * F::LANES);
         });
-        for vector in 0..RUN {
+        for_range!(vector in 0..RUN => {
             let i = start + vector * F::LANES;
             if i > 0 {
-                feedback = Blocks::read(&blocks[i - 1..]);
+                feedback = Blocks::read(blocks, i - 1);
             }
             let decoded = squares.get(vector) ^ feedback;
-            difference = difference | (decoded ^ Blocks::read(&expected[i..])).any_bits();
-        }
-    }
+            difference = difference | (decoded ^ Blocks::read(expected, i)).any_bits();
+        });
+    });
     squares.all_below_p && difference.is_zero()
 }
 
 /// Undoes the first layer, which has an IV, or a later one.
 #[inline(always)]
 fn decode_layer<F: Field>(squares: &mut Squares<F, RUN>, piece: &mut Piece, iv: Option<&Block>) {
-    let mut feedback = first_feedback::<F>(piece.as_chunks().0, iv.unwrap_or(&[0; IV_SIZE]));
-    for run in 0..BLOCKS / (RUN * F::LANES) {
+    let address: *const Piece = piece;
+    let blocks = piece.as_chunks_mut().0;
+    let mut feedback = first_feedback::<F>(blocks, iv.unwrap_or(&[0; IV_SIZE]));
+    for_range!(run in 0..BLOCKS / (RUN * F::LANES) => {
         let start = run * RUN * F::LANES;
-        squares.compute(&piece.as_chunks().0[start..], |vector| {
-            prefetch_next_piece::<F>(piece, start + vector * F::LANES);
+        squares.compute(blocks, start, #[inline(always)] |vector| {
+            prefetch_next_piece::<F>(address, start + vector * F::LANES);
         });
-        let blocks = piece.as_chunks_mut().0;
-        for vector in 0..RUN {
+        for_range!(vector in 0..RUN => {
             let i = start + vector * F::LANES;
             let decoded = squares.get(vector) ^ feedback;
             if i + F::LANES < BLOCKS {
-                feedback = Blocks::read(&blocks[i + F::LANES - 1..]);
+                feedback = Blocks::read(blocks, i + F::LANES - 1);
             }
-            decoded.write(&mut blocks[i..]);
-        }
-    }
+            decoded.write(blocks, i);
+        });
+    });
     if iv.is_none() {
         // The first feedback was the last block of the layer below, which is only now known.
-        let blocks = piece.as_chunks_mut().0;
-        (Blocks::<u64>::read(blocks) ^ Blocks::read(&blocks[BLOCKS - 1..])).write(blocks);
+        (Blocks::<u64>::read(blocks, 0) ^ Blocks::read(blocks, BLOCKS - 1)).write(blocks, 0);
     }
 }
 
@@ -170,14 +172,14 @@ fn decode_layer<F: Field>(squares: &mut Squares<F, RUN>, piece: &mut Piece, iv: 
 fn first_feedback<F: Field>(blocks: &[Block], feedback: &Block) -> Blocks<F::Word> {
     let mut shifted = [*feedback; MAX_LANES];
     shifted[1..F::LANES].copy_from_slice(&blocks[..F::LANES - 1]);
-    Blocks::read(&shifted)
+    Blocks::read(&shifted, 0)
 }
 
 /// Fetches the vector at `block` of the next piece: hardware prefetchers stop at a page's end.
 #[inline(always)]
 fn prefetch_next_piece<F: Field>(piece: *const Piece, block: usize) {
     let next = piece.cast::<u8>().wrapping_add(PIECE_SIZE + block * IV_SIZE);
-    for line in 0..F::LANES * IV_SIZE / CACHE_LINE {
+    for_range!(line in 0..F::LANES * IV_SIZE / CACHE_LINE => {
         F::Word::prefetch(next.wrapping_add(line * CACHE_LINE));
-    }
+    });
 }

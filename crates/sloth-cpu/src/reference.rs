@@ -3,7 +3,8 @@
 //!
 //! Blocks are little-endian 256-bit integers, and p is 2^256 - 189.
 
-use crate::{BLOCKS, DecodeError, EncodeError, IV_SIZE, Piece};
+use crate::error::{DecodeError, EncodeError};
+use crate::piece::{BLOCKS, IV_SIZE, Piece};
 
 /// Little-endian digits in base 2^32.
 type Number = [u32; 8];

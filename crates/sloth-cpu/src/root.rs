@@ -3,7 +3,7 @@
 use bytemuck::Zeroable;
 
 use crate::field::{Blocks, Field, MAX_LANES, first_not_below_p};
-use crate::{Block, IV_SIZE};
+use crate::piece::{Block, IV_SIZE};
 
 /// An addition chain for (p + 1) / 4, which in binary is 248 ones and then 010001.
 ///
@@ -27,6 +27,7 @@ const CHAIN: [(u8, usize); 11] = [
 /// works on one while another waits for its carries.
 #[inline(always)]
 pub(crate) fn roots<F: Field, const N: usize>(blocks: &mut [Blocks<F::Word>; N]) {
+    const { assert!(N <= 3, "the squaring loop is unrolled for three vectors") };
     let mut power = [F::unpack(blocks[0]); N];
     for i in 1..N {
         power[i] = F::unpack(blocks[i]);
@@ -34,11 +35,13 @@ pub(crate) fn roots<F: Field, const N: usize>(blocks: &mut [Blocks<F::Word>; N])
     let mut earlier = [power; CHAIN.len()];
     for (step, &(squarings, factor)) in CHAIN.iter().enumerate() {
         earlier[step] = power;
-        for _ in 0..squarings {
-            for power in &mut power {
-                *power = power.square();
-            }
-        }
+        for_range!(_squaring in 0..squarings as usize => {
+            unroll!(vector in [0, 1, 2] {
+                if vector < N {
+                    power[vector] = power[vector].square();
+                }
+            });
+        });
         for (power, factor) in power.iter_mut().zip(&earlier[factor]) {
             *power = power.mul(*factor);
         }
@@ -66,25 +69,25 @@ pub(crate) struct Squares<F: Field, const N: usize> {
 impl<F: Field, const N: usize> Squares<F, N> {
     #[inline(always)]
     pub(crate) fn new() -> Self {
-        let zero = F::unpack(Blocks::read(&[[0; IV_SIZE]; MAX_LANES]));
+        let zero = F::unpack(Blocks::read(&[[0; IV_SIZE]; MAX_LANES], 0));
         Self { values: [zero; N], odd: [F::Word::zeroed(); N], all_below_p: true }
     }
 
-    /// Squares the first blocks of the slice. `meanwhile` is called with each vector's number.
+    /// Squares the blocks from `first` on. `meanwhile` is called with each vector's number.
     #[inline(always)]
-    pub(crate) fn compute(&mut self, blocks: &[Block], meanwhile: impl Fn(usize)) {
-        for (vector, y) in self.values.iter_mut().enumerate() {
-            let blocks = &blocks[vector * F::LANES..][..F::LANES];
-            *y = F::unpack(Blocks::read(blocks));
-            if y.may_reach_p() {
-                self.all_below_p &= first_not_below_p(blocks).is_none();
+    pub(crate) fn compute(&mut self, blocks: &[Block], first: usize, meanwhile: impl Fn(usize)) {
+        for_range!(vector in 0..N => {
+            let i = first + vector * F::LANES;
+            self.values[vector] = F::unpack(Blocks::read(blocks, i));
+            if self.values[vector].may_reach_p() {
+                self.all_below_p &= first_not_below_p(&blocks[i..i + F::LANES]).is_none();
             }
-        }
-        for (vector, y) in self.values.iter_mut().enumerate() {
+        });
+        for_range!(vector in 0..N => {
             meanwhile(vector);
-            self.odd[vector] = y.odd();
-            *y = y.square();
-        }
+            self.odd[vector] = self.values[vector].odd();
+            self.values[vector] = self.values[vector].square();
+        });
     }
 
     /// The squares of one vector, negated where the block was odd.

@@ -1,6 +1,7 @@
 //! Length checks of batches.
 
-use crate::{BatchError, IV_SIZE, PIECE_SIZE, VerifyError};
+use crate::error::{BatchError, VerifyError};
+use crate::piece::{IV_SIZE, PIECE_SIZE};
 
 /// The number of pieces in a batch.
 ///

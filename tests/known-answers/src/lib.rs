@@ -9,7 +9,7 @@ mod wasm;
 use serde::Deserialize;
 use serde_json_core::heapless::Vec;
 use sha2::{Digest, Sha256};
-use sloth_cpu::{Backend, IV_SIZE, PIECE_SIZE, VerifyError, iv, reference};
+use sloth_cpu::{Backend, BatchError, IV_SIZE, PIECE_SIZE, VerifyError, iv, reference};
 
 #[derive(Deserialize)]
 struct Vectors<'a> {
@@ -65,6 +65,36 @@ pub fn check_backend(backend: Backend) {
         backend.decode_batch(&mut decoded, &iv, case.layers).unwrap();
         let verdict = backend.verify_batch(&encoding, &decoded, &iv, case.layers);
         assert_eq!(verdict, Err(VerifyError::Mismatch { piece: 0 }));
+    }
+}
+
+/// Compares a back end with the reference where the known answers do not reach: on blocks that are
+/// one run of ones, which carry through every limb, and on a piece that has no encoding.
+pub fn check_rare_carries(backend: Backend) {
+    let iv = [0x5a; IV_SIZE];
+    for lowest_bit in [0, 7, 29, 58, 64, 128] {
+        let mut encoding = [0; PIECE_SIZE];
+        for (i, block) in encoding.as_chunks_mut::<IV_SIZE>().0.iter_mut().enumerate() {
+            // The highest bit is 254 at most, so the block is below p.
+            for bit in lowest_bit..128 + i {
+                block[bit / 8] |= 1 << (bit % 8);
+            }
+        }
+        let (mut original, mut piece) = (encoding, encoding);
+        reference::decode(&mut original, &iv, 1).unwrap();
+        backend.decode(&mut piece, &iv, 1).unwrap();
+        assert!(piece == original);
+        backend.encode(&mut piece, &iv, 1).unwrap();
+        assert!(piece == encoding);
+
+        // Block 100 XOR its feedback becomes all ones.
+        let mut pieces = [original; 3];
+        let feedback = encoding.as_chunks::<IV_SIZE>().0[99];
+        pieces[2].as_chunks_mut().0[100] = feedback.map(|byte| !byte);
+        let before = pieces;
+        let result = backend.encode_batch(pieces.as_flattened_mut(), [iv; 3].as_flattened(), 1);
+        assert_eq!(result, Err(BatchError::DataBiggerThanPrime { piece: 2 }));
+        assert!(pieces == before);
     }
 }
 
@@ -144,8 +174,11 @@ fn integer(big_endian_hex: &str) -> [u8; 32] {
 #[cfg(test)]
 mod tests {
     #[test]
-    fn default_back_end() {
-        super::check_backend(sloth_cpu::Backend::best());
+    fn the_back_ends_that_this_cpu_can_run() {
+        for backend in sloth_cpu::Backend::available() {
+            super::check_backend(backend);
+            super::check_rare_carries(backend);
+        }
     }
 
     #[test]

@@ -7,6 +7,7 @@
 #[unsafe(no_mangle)]
 extern "C" fn check_known_answers() {
     crate::check_backend(sloth_cpu::Backend::best());
+    crate::check_rare_carries(sloth_cpu::Backend::best());
     crate::check_ivs();
 }
 

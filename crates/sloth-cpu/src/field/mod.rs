@@ -1,23 +1,25 @@
-//! Arithmetic mod p = 2^256 - 189, one file for each instruction set.
+//! Arithmetic mod p = 2^256 - 189.
 //!
 //! Everything generic over [`Field`] is `#[inline(always)]` and puts no field operation in a
 //! closure: only then is it compiled with the target features of the entry point that uses it.
 
 #[cfg(test)]
-mod conformance;
+pub(crate) mod conformance;
+#[allow(dead_code, reason = "only x86-64 and WebAssembly use it")]
+pub(crate) mod limb29;
+#[cfg(not(target_family = "wasm"))]
+mod limb64;
 pub(crate) mod portable;
-// Targets without SSE2, such as kernels, must leave the vector registers alone.
-#[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-pub(crate) mod x86;
+mod scalar;
 
 use core::ops::{BitOr, BitXor};
 
 use bytemuck::Pod;
 
-use crate::Block;
+use crate::piece::Block;
 
 /// 2^256 mod p: what a carry out of the top bit is worth.
-const FOLD: u64 = 189;
+pub(crate) const FOLD: u64 = 189;
 
 /// The most lanes that any field has.
 pub(crate) const MAX_LANES: usize = 8;
@@ -26,6 +28,12 @@ pub(crate) const MAX_LANES: usize = 8;
 pub(crate) trait Word: Pod + BitXor<Output = Self> + BitOr<Output = Self> {
     fn is_zero(self) -> bool;
 
+    /// Turns one block for each lane into their first words, second words and so on.
+    fn words_of_blocks(blocks: [Self; 4]) -> [Self; 4];
+
+    /// Undoes [`Self::words_of_blocks`].
+    fn blocks_of_words(words: [Self; 4]) -> [Self; 4];
+
     /// Hints that a cache line is needed soon. The address need not be valid.
     #[inline(always)]
     fn prefetch(_address: *const u8) {}
@@ -33,21 +41,41 @@ pub(crate) trait Word: Pod + BitXor<Output = Self> + BitOr<Output = Self> {
 
 /// One block for each lane, laid out as in memory.
 #[derive(Clone, Copy)]
-pub(crate) struct Blocks<W>([W; 4]);
+#[repr(transparent)]
+pub(crate) struct Blocks<W>(pub(crate) [W; 4]);
+
+/// A `T` at any address.
+#[repr(C, packed)]
+struct Unaligned<T>(T);
 
 impl<W: Word> Blocks<W> {
     const LANES: usize = size_of::<W>() / 8;
 
-    /// Reads the first blocks of the slice.
+    /// Reads the blocks from `first` on.
     #[inline(always)]
-    pub(crate) fn read(blocks: &[Block]) -> Self {
-        Self(bytemuck::pod_read_unaligned(blocks[..Self::LANES].as_flattened()))
+    pub(crate) fn read(blocks: &[Block], first: usize) -> Self {
+        // Without optimisation, the safe way is a dozen calls.
+        #[allow(unsafe_code)]
+        if cfg!(unoptimized) {
+            assert!(first < blocks.len() && first + Self::LANES <= blocks.len());
+            // SAFETY: these blocks lie in the slice, and any bits of their size are a `Self`.
+            return unsafe { (*blocks.as_ptr().wrapping_add(first).cast::<Unaligned<Self>>()).0 };
+        }
+        Self(bytemuck::pod_read_unaligned(blocks[first..][..Self::LANES].as_flattened()))
     }
 
-    /// Overwrites the first blocks of the slice.
+    /// Overwrites the blocks from `first` on.
     #[inline(always)]
-    pub(crate) fn write(self, blocks: &mut [Block]) {
-        blocks[..Self::LANES].copy_from_slice(self.as_slice());
+    pub(crate) fn write(self, blocks: &mut [Block], first: usize) {
+        #[allow(unsafe_code)]
+        if cfg!(unoptimized) {
+            assert!(first < blocks.len() && first + Self::LANES <= blocks.len());
+            let target = blocks.as_mut_ptr().wrapping_add(first).cast::<Unaligned<Self>>();
+            // SAFETY: these blocks lie in the slice, and `Self` has their size and no padding.
+            unsafe { (*target).0 = self };
+            return;
+        }
+        blocks[first..][..Self::LANES].copy_from_slice(self.as_slice());
     }
 
     #[inline(always)]
@@ -103,16 +131,4 @@ pub(crate) trait Field: Copy {
 #[cold]
 pub(crate) fn first_not_below_p(blocks: &[Block]) -> Option<usize> {
     blocks.iter().position(|[low, high @ ..]| *high == [0xff; 31] && u64::from(*low) + FOLD > 0xff)
-}
-
-#[cfg(test)]
-pub(crate) fn trials() -> Vec<libtest_mimic::Trial> {
-    let trials = [
-        portable::trials(),
-        #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-        x86::avx2::trials(),
-        #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
-        x86::ifma::trials(),
-    ];
-    trials.into_iter().flatten().collect()
 }

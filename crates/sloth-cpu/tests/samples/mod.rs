@@ -81,7 +81,8 @@ pub fn carry_heavy_block(rng: &mut fastrand::Rng) -> Block {
             let limb_bits = rng.choice([29, 32, 43, 52, 64, 128]).unwrap();
             let (mut block, mut bit) = ([0; IV_SIZE], 0);
             for boundary in (limb_bits..256).step_by(limb_bits).chain([257]) {
-                let end = (boundary + rng.choice([0, 1, 1, 1, 1, 2]).unwrap() - 1).min(256);
+                let beside = rng.choice([-1, 0, 0, 0, 0, 1]).unwrap();
+                let end = usize::wrapping_add_signed(boundary, beside).min(256);
                 let run = rng.choice([0, 0, u64::MAX, u64::MAX, 1, rng.clone().u64(..)]).unwrap();
                 for offset in 0..end.saturating_sub(bit) {
                     block[bit / 8] |= ((run >> (offset % 64)) as u8 & 1) << (bit % 8);
