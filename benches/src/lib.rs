@@ -25,8 +25,8 @@ use crate::results::Row;
 #[derive(Parser)]
 #[command(name = "sloth-bench")]
 struct Args {
-    /// Groups (cpu, all-cores, process, four-cores, one-queue, encoder, pipeline, kernel, files, disk) or
-    /// rows, such as encoder/1024x1 or cpu/decode. The default is everything.
+    /// Groups (cpu, all-cores, wasm, process, four-cores, one-queue, encoder, pipeline, kernel,
+    /// files, disk) or rows, such as encoder/1024x1 or cpu/decode. The default is everything.
     #[arg(value_parser = groups::parse_filter)]
     only: Vec<String>,
     /// The results. It is saved after each row, and keeps the other rows that it has.

@@ -1,14 +1,18 @@
 //! `cargo xtask bench` and `cargo xtask bench-report`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use xshell::{Shell, cmd};
 
+use crate::portability::{self, WASM};
 use crate::{incumbent, install, workspace};
 
 /// The baseline is C++ with OpenMP, and links to OpenCL.
 const PACKAGES: &[&str] = &["g++", "ocl-icd-opencl-dev", "opencl-c-headers"];
+
+/// For WebAssembly the baseline is C, and asks for `llvm-ar` by that name.
+const WASM_PACKAGES: &[&str] = &["clang-15", "llvm"];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -28,6 +32,9 @@ pub(crate) struct ProgramArgs {
 
 pub(crate) fn run(sh: &Shell, Args { build_only, program }: Args) -> Result<()> {
     let (bench, mut args) = (build(sh)?, program.args);
+    if args.is_empty() || args.iter().any(|arg| arg.starts_with("wasm")) {
+        build_wasm(sh, &bench.with_extension("wasm"))?;
+    }
     if build_only {
         return Ok(());
     }
@@ -70,4 +77,26 @@ fn build(sh: &Shell) -> Result<PathBuf> {
     cmd!(sh, "strip -o {folder}/sloth-bench {built}/bench").run()?;
     cmd!(sh, "strip -o {folder}/sloth {built}/sloth").run()?;
     Ok(folder.join("sloth-bench"))
+}
+
+/// Builds the module of the group `wasm`, on cargo's default release profile.
+fn build_wasm(sh: &Shell, module: &Path) -> Result<()> {
+    install::apt(sh, WASM_PACKAGES)?;
+    portability::install_node(sh)?;
+    let (root, cross) = (workspace::root(), portability::cross_rust(sh)?);
+    let manifest = format!(
+        "sloth-cpu = {{ path = {:?}, default-features = false }}\n\
+         {} = {{ path = {:?}, default-features = false }}\n\
+         [lib]\nname = \"module\"\npath = {:?}\ncrate-type = [\"cdylib\"]\n",
+        root.join("crates/sloth-cpu"),
+        incumbent::NAME,
+        incumbent::fetch(sh)?,
+        root.join("benches/wasm/lib.rs"),
+    );
+    let _cwd = sh.push_dir(sh.create_dir(workspace::scratch("incumbent/wasm"))?);
+    workspace::write_package(sh, "wasm", &manifest, "fn main() {}")?;
+    sh.copy_file(root.join("Cargo.lock"), "Cargo.lock")?;
+    let build = cross.unlocked_cargo(sh, "build").args(["--lib", "--release", "--target", WASM]);
+    build.env("CC", "clang-15").env("CFLAGS", "-ffreestanding").run()?;
+    Ok(sh.copy_file(cross.output.join(WASM).join("release/module.wasm"), module)?)
 }

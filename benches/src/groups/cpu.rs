@@ -1,136 +1,223 @@
-//! `sloth-cpu`: each back end on one core, and the best one on all cores.
+//! `sloth-cpu`: each back end on one core, and the batch calls on all cores. Everything is called
+//! from an ordinary thread, outside rayon's pool.
 
 use anyhow::Result;
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::prelude::*;
 use sloth_cpu::{Backend, IV_SIZE, PIECE_SIZE};
 
+use self::Operation::{Decode, Encode, Verify};
 use crate::incumbent::NAME;
 use crate::input::Input;
 use crate::race::{Contender, Effort, Sample};
-use crate::results::Row;
+use crate::results::{Measure, Row};
 use crate::{Bench, Incumbent, machine};
 
 #[derive(Clone, Copy)]
-enum Job {
+enum Operation {
     Encode,
     Decode,
     Verify,
 }
 
+/// Who does the work, through which calls.
 #[derive(Clone, Copy)]
 enum Side {
-    Ours(Backend),
-    Theirs(Incumbent),
+    Serial(Backend),
+    Batch,
+    Incumbent(Incumbent),
+    IncumbentUnderRayon(Incumbent),
 }
 
-/// The job, its name, the pieces in a call, and the calls that are timed together.
-const CASES: [(Job, &str, usize, usize); 7] = [
-    (Job::Encode, "encode", 1, 16),
-    (Job::Encode, "encode", 19, 1),
-    (Job::Encode, "encode", 256, 1),
-    (Job::Decode, "decode", 1, 32),
-    (Job::Decode, "decode", 256, 1),
-    (Job::Verify, "verify", 1, 32),
-    (Job::Verify, "verify", 256, 1),
+/// An operation, and the pieces in a call.
+type Case = (Operation, usize);
+
+const ON_ONE_CORE: [Case; 7] = [
+    (Encode, 1),
+    (Encode, 19),
+    (Encode, 256),
+    (Decode, 1),
+    (Decode, 256),
+    (Verify, 1),
+    (Verify, 256),
 ];
 
-pub(super) fn one_core(bench: &Bench) -> Result<()> {
-    one_thread()?.install(|| {
-        let input = &Input::new(256);
-        for (job, name, pieces, calls) in CASES {
-            let id = |backend: Backend| format!("cpu/{name}/{pieces}/{backend}");
-            let backends = Backend::available().filter(|&backend| bench.wants(&id(backend)));
-            let backends: Vec<_> = backends.collect();
-            if backends.is_empty() {
-                continue;
-            }
-            let pieces = bench.cap(pieces);
-            let encoded = &input.encoded(pieces * calls)?;
-            let sides = backends.iter().copied().map(Side::Ours);
-            let sides = sides.chain(bench.incumbent.map(Side::Theirs));
-            let contender =
-                |side: Side| Box::new(move || side.time(job, input, encoded, pieces)) as _;
-            let measures = Effort::STEADY.race(sides.map(contender).collect())?;
-            let measures: Vec<_> =
-                measures.iter().map(|all| all.scaled(1.0 / calls as f64)).collect();
-            for (&backend, &ours) in backends.iter().zip(&measures) {
-                bench.record(Row {
-                    id: id(backend),
-                    machine: machine::cpu()?,
-                    work: format!("{name}, {backend}"),
-                    pieces,
-                    layers: 1,
-                    ours,
-                    baseline: measures.get(backends.len()).map(|theirs| theirs.named(NAME)),
-                })?;
-            }
-        }
-        Ok(())
-    })
-}
+const ON_ALL_CORES: [Case; 9] = [
+    (Encode, 16),
+    (Encode, 256),
+    (Decode, 1),
+    (Decode, 128),
+    (Decode, 256),
+    (Decode, 1024),
+    (Decode, 16_384),
+    (Verify, 256),
+    (Verify, 16_384),
+];
 
-pub(super) fn all_cores(bench: &Bench) -> Result<()> {
-    let pieces = bench.cap(256);
-    let (input, pool, threads) = (&Input::new(pieces), one_thread()?, rayon::current_num_threads());
-    let encode = |pieces: &mut [u8], ivs: &[u8]| Ok(sloth_cpu::encode_batch(pieces, ivs, 1)?);
-    let mut contenders: Vec<Contender> = vec![
-        Box::new(|| input.encode(pieces, 1, |data, ivs| pool.install(|| encode(data, ivs)))),
-        Box::new(|| input.encode(pieces, 1, encode)),
-    ];
-    if let Some(theirs) = bench.incumbent {
-        let encode = move |pieces: &mut [u8], ivs: &[u8]| theirs.encode_batch(pieces, ivs, 1);
-        contenders.push(Box::new(move || input.encode(pieces, 1, encode)));
-    }
-    let measures = Effort::STEADY.race(contenders)?;
-    let ideal = measures[0].scaled(1.0 / threads as f64).named(format!("one core × {threads}"));
-    let theirs =
-        measures.get(2).map(|theirs| ("incumbent", theirs.named(format!("{NAME}, rayon"))));
-    for (name, baseline) in [("ideal", ideal)].into_iter().chain(theirs) {
-        bench.record(Row {
-            id: format!("all-cores/{name}"),
-            machine: machine::cpu()?,
-            work: format!("encode, {}", Backend::best()),
-            pieces,
-            layers: 1,
-            ours: measures[1],
-            baseline: Some(baseline),
-        })?;
+/// From this many pieces on, rayon speeds up the baseline too.
+const RAYON_PIECES: usize = 256;
+
+/// One piece is too quick for the clock, so this many such calls are timed together.
+const SINGLE_CALLS: usize = 16;
+
+pub(super) fn one_core(bench: &Bench) -> Result<()> {
+    for (operation, size) in ON_ONE_CORE {
+        let id = |backend: Backend| format!("cpu/{}/{size}/{backend}", operation.name());
+        let backends = Backend::available().filter(|&backend| bench.wants(&id(backend)));
+        let backends: Vec<_> = backends.collect();
+        if backends.is_empty() {
+            continue;
+        }
+        let pieces = bench.cap(size);
+        let ours = backends.iter().copied().map(Side::Serial);
+        let measures = race(operation, pieces, ours.chain(bench.incumbent.map(Side::Incumbent)))?;
+        for (&backend, &ours) in backends.iter().zip(&measures) {
+            bench.record(Row {
+                id: id(backend),
+                machine: machine::cpu()?,
+                work: format!("{}, {backend}", operation.name()),
+                pieces,
+                layers: 1,
+                ours,
+                baseline: measures.get(backends.len()).map(|theirs| theirs.named(NAME)),
+            })?;
+        }
     }
     Ok(())
 }
 
-fn one_thread() -> Result<ThreadPool> {
-    Ok(ThreadPoolBuilder::new().num_threads(1).build()?)
+pub(super) fn all_cores(bench: &Bench) -> Result<()> {
+    for (operation, size) in ON_ALL_CORES {
+        let id = |key: &str| format!("all-cores/{}/{size}/{key}", operation.name());
+        // The last part of the row's id, the baseline's name, and its calls.
+        let mut baselines =
+            vec![("serial", "our serial call".into(), Side::Serial(Backend::best()))];
+        if let Some(theirs) = bench.incumbent {
+            if size >= RAYON_PIECES {
+                let side = Side::IncumbentUnderRayon(theirs);
+                baselines.push(("rayon", format!("{NAME}, rayon"), side));
+            }
+            // Last in a round, so that the pool is asleep when our batch call opens the next.
+            baselines.push(("incumbent", NAME.into(), Side::Incumbent(theirs)));
+        }
+        baselines.retain(|(key, ..)| bench.wants(&id(key)));
+        if baselines.is_empty() {
+            continue;
+        }
+        let pieces = bench.cap(size);
+        let sides = [Side::Batch].into_iter().chain(baselines.iter().map(|&(.., side)| side));
+        let measures = race(operation, pieces, sides)?;
+        for ((key, name, _), baseline) in baselines.into_iter().zip(&measures[1..]) {
+            bench.record(Row {
+                id: id(key),
+                machine: machine::cpu()?,
+                work: format!("{}_batch, {}", operation.name(), Backend::best()),
+                pieces,
+                layers: 1,
+                ours: measures[0],
+                baseline: Some(baseline.named(name)),
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// The time of one call of so many pieces, for each side.
+fn race(
+    operation: Operation,
+    pieces: usize,
+    sides: impl Iterator<Item = Side>,
+) -> Result<Vec<Measure>> {
+    let calls = if pieces == 1 { SINGLE_CALLS } else { 1 };
+    let input = &Input::new(pieces * calls);
+    let encoded = &input.encoded(pieces * calls)?;
+    let contender = |side: Side| -> Contender {
+        Box::new(move || side.time(operation, input, encoded, pieces))
+    };
+    let measures = Effort::STEADY.race(sides.map(contender).collect())?;
+    Ok(measures.iter().map(|all| all.scaled(1.0 / calls as f64)).collect())
+}
+
+impl Operation {
+    fn name(self) -> &'static str {
+        match self {
+            Encode => "encode",
+            Decode => "decode",
+            Verify => "verify",
+        }
+    }
 }
 
 impl Side {
-    /// Does the job on as many pieces as `encoded` has. The incumbent has only one-piece calls.
-    fn time(self, job: Job, input: &Input, encoded: &[u8], in_a_call: usize) -> Result<Sample> {
-        let in_a_call = if matches!(self, Self::Theirs(_)) { 1 } else { in_a_call };
+    /// Does the operation on as many pieces as `encoded` has, so many in a call.
+    fn time(
+        self,
+        operation: Operation,
+        input: &Input,
+        encoded: &[u8],
+        in_a_call: usize,
+    ) -> Result<Sample> {
         let (bytes, iv_bytes) = (in_a_call * PIECE_SIZE, in_a_call * IV_SIZE);
-        let in_place = |all: &mut [u8], ivs: &[u8]| {
+        let in_place = |all: &mut [u8], ivs: &[u8], call: fn(Self, &mut [u8], &[u8]) -> _| {
             let mut calls = all.chunks_mut(bytes).zip(ivs.chunks(iv_bytes));
-            calls.try_for_each(|(data, ivs)| match (job, self, in_a_call) {
-                (Job::Encode, Self::Theirs(theirs), _) => (theirs.encode)(data, ivs, 1),
-                (Job::Encode, Self::Ours(ours), 1) => Ok(ours.encode(data, ivs, 1)?),
-                (Job::Encode, Self::Ours(ours), _) => Ok(ours.encode_batch(data, ivs, 1)?),
-                (_, Self::Theirs(theirs), _) => (theirs.decode)(data, ivs, 1),
-                (_, Self::Ours(ours), 1) => Ok(ours.decode(data, ivs, 1)?),
-                (_, Self::Ours(ours), _) => Ok(ours.decode_batch(data, ivs, 1)?),
-            })
+            calls.try_for_each(|(pieces, ivs)| call(self, pieces, ivs))
         };
-        match job {
-            Job::Encode => input.encode(encoded.len() / PIECE_SIZE, 1, in_place),
-            Job::Decode => input.decode(encoded, in_place),
-            Job::Verify => input.verify(encoded, |encoded, originals, ivs| {
+        match operation {
+            Encode => {
+                let count = encoded.len() / PIECE_SIZE;
+                input.encode(count, 1, |all, ivs| in_place(all, ivs, Self::encode))
+            }
+            Decode => input.decode(encoded, |all, ivs| in_place(all, ivs, Self::decode)),
+            Verify => input.verify(encoded, |encoded, originals, ivs| {
                 let pairs = encoded.chunks(bytes).zip(originals.chunks(bytes));
-                pairs.zip(ivs.chunks(iv_bytes)).try_for_each(
-                    |((data, originals), ivs)| match self {
-                        Self::Theirs(theirs) => theirs.verify(data, originals, ivs),
-                        Self::Ours(ours) => Ok(ours.verify_batch(data, originals, ivs, 1)?),
-                    },
-                )
+                let mut calls = pairs.zip(ivs.chunks(iv_bytes));
+                calls.try_for_each(|((encoded, originals), ivs)| {
+                    self.verify(encoded, originals, ivs)
+                })
             }),
+        }
+    }
+
+    fn encode(self, pieces: &mut [u8], ivs: &[u8]) -> Result<()> {
+        match self {
+            Self::Serial(backend) => Ok(backend.encode_serial(pieces, ivs, 1)?),
+            Self::Batch => Ok(sloth_cpu::encode_batch(pieces, ivs, 1)?),
+            Self::Incumbent(theirs) => {
+                let mut pairs = pieces.chunks_mut(PIECE_SIZE).zip(ivs.chunks(IV_SIZE));
+                pairs.try_for_each(|(piece, iv)| (theirs.encode)(piece, iv, 1))
+            }
+            Self::IncumbentUnderRayon(theirs) => theirs.encode_batch(pieces, ivs, 1),
+        }
+    }
+
+    fn decode(self, pieces: &mut [u8], ivs: &[u8]) -> Result<()> {
+        match self {
+            Self::Serial(backend) => Ok(backend.decode_serial(pieces, ivs, 1)?),
+            Self::Batch => Ok(sloth_cpu::decode_batch(pieces, ivs, 1)?),
+            Self::Incumbent(theirs) => {
+                let mut pairs = pieces.chunks_mut(PIECE_SIZE).zip(ivs.chunks(IV_SIZE));
+                pairs.try_for_each(|(piece, iv)| (theirs.decode)(piece, iv, 1))
+            }
+            Self::IncumbentUnderRayon(theirs) => {
+                let pairs = pieces.par_chunks_mut(PIECE_SIZE).zip(ivs.par_chunks(IV_SIZE));
+                pairs.try_for_each(|(piece, iv)| (theirs.decode)(piece, iv, 1))
+            }
+        }
+    }
+
+    fn verify(self, encodings: &[u8], originals: &[u8], ivs: &[u8]) -> Result<()> {
+        let one_piece = |theirs: Incumbent, i: usize| {
+            let bytes = i * PIECE_SIZE..(i + 1) * PIECE_SIZE;
+            let iv = &ivs[i * IV_SIZE..][..IV_SIZE];
+            theirs.verify(&encodings[bytes.clone()], &originals[bytes], iv)
+        };
+        let mut pieces = 0..ivs.len() / IV_SIZE;
+        match self {
+            Self::Serial(backend) => Ok(backend.verify_serial(encodings, originals, ivs, 1)?),
+            Self::Batch => Ok(sloth_cpu::verify_batch(encodings, originals, ivs, 1)?),
+            Self::Incumbent(theirs) => pieces.try_for_each(|i| one_piece(theirs, i)),
+            Self::IncumbentUnderRayon(theirs) => {
+                pieces.into_par_iter().try_for_each(|i| one_piece(theirs, i))
+            }
         }
     }
 }

@@ -7,6 +7,7 @@ pub(crate) mod encoder;
 mod files;
 mod pipeline;
 pub(crate) mod process;
+mod wasm;
 
 use anyhow::{Result, ensure};
 
@@ -15,9 +16,10 @@ use crate::Bench;
 type Group = (&'static str, fn(&Bench) -> Result<()>);
 
 /// Groups that start processes come before those that leave a context open in this one.
-pub(crate) const GROUPS: [Group; 10] = [
+pub(crate) const GROUPS: [Group; 11] = [
     ("cpu", cpu::one_core),
     ("all-cores", cpu::all_cores),
+    ("wasm", wasm::run),
     ("process", process::run),
     ("four-cores", encoder::hold_to_four_cores),
     ("one-queue", encoder::hold_to_one_queue),
