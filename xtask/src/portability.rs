@@ -1,18 +1,16 @@
-//! `cargo xtask portability`: the minimum Rust, Windows, WebAssembly, aarch64, older x86 CPUs, and
-//! an unoptimised build.
-
-use std::path::PathBuf;
+//! `cargo xtask portability`: the minimum Rust, Windows, macOS, WebAssembly, aarch64, older x86
+//! CPUs, and an unoptimised build.
 
 use anyhow::{Result, ensure};
 use xshell::{Cmd, Shell, cmd};
 
-use crate::{install, workspace};
+use crate::install;
+use crate::toolchain::{CROSS_RUST, Toolchain, target_variable};
 
 const MINIMUM_RUST: &str = env!("CARGO_PKG_RUST_VERSION");
-/// The newest Rust for which conda-forge has both of the cross targets.
-const CROSS_RUST: &str = "1.94";
 
 const WINDOWS: &str = "x86_64-pc-windows-msvc";
+const MACOS: &str = "aarch64-apple-darwin";
 pub(crate) const WASM: &str = "wasm32-unknown-unknown";
 const AARCH64: &str = "aarch64-unknown-linux-gnu";
 
@@ -27,8 +25,9 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
     install::apt(sh, &["qemu-user", "gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"])?;
     install_node(sh)?;
     minimum_rust(sh)?.cargo(sh, "check").run()?;
-    windows(sh)?;
+    minimum_rust(sh)?.cargo(sh, "check").args(["--target", WINDOWS]).run()?;
     let cross = cross_rust(sh)?;
+    cross.cargo(sh, "check").args(["--target", MACOS]).run()?;
     webassembly(sh, &cross)?;
     aarch64(sh, &cross)?;
     older_x86(sh)?;
@@ -43,16 +42,16 @@ pub(crate) fn install_node(sh: &Shell) -> Result<()> {
 }
 
 pub(crate) fn cross_rust(sh: &Shell) -> Result<Toolchain> {
-    Toolchain::install(sh, CROSS_RUST, &[WASM, AARCH64])
-}
-
-/// Checks the published crates for Windows.
-pub(crate) fn windows(sh: &Shell) -> Result<()> {
-    Ok(minimum_rust(sh)?.cargo(sh, "check").args(["--target", WINDOWS]).run()?)
+    with_targets(sh, CROSS_RUST, &[WASM, AARCH64, MACOS])
 }
 
 fn minimum_rust(sh: &Shell) -> Result<Toolchain> {
-    Toolchain::install(sh, MINIMUM_RUST, &[WINDOWS])
+    with_targets(sh, MINIMUM_RUST, &[WINDOWS])
+}
+
+fn with_targets(sh: &Shell, version: &str, targets: &[&str]) -> Result<Toolchain> {
+    let components: Vec<_> = targets.iter().map(|target| format!("rust-std-{target}")).collect();
+    Toolchain::install(sh, &format!("rust-{version}"), version, &components)
 }
 
 fn webassembly(sh: &Shell, cross: &Toolchain) -> Result<()> {
@@ -93,34 +92,4 @@ fn emulated<'a>(test: Cmd<'a>, target: &str, runner: &str) -> Cmd<'a> {
     test.args(SLOTH_TESTS)
         .args(["--release", "--target", target])
         .env(target_variable(target, "RUNNER"), runner)
-}
-
-fn target_variable(target: &str, setting: &str) -> String {
-    format!("CARGO_TARGET_{}_{setting}", target.to_uppercase().replace('-', "_"))
-}
-
-/// A Rust from conda-forge, with a build folder of its own.
-pub(crate) struct Toolchain {
-    bin: PathBuf,
-    pub(crate) output: PathBuf,
-}
-
-impl Toolchain {
-    fn install(sh: &Shell, version: &str, targets: &[&str]) -> Result<Self> {
-        let mut specs = vec![format!("rust={version}")];
-        specs.extend(targets.iter().map(|target| format!("rust-std-{target}={version}")));
-        let specs: Vec<_> = specs.iter().map(String::as_str).collect();
-        let name = format!("rust-{version}");
-        let bin = install::conda(sh, &name, &specs)?.join("bin");
-        Ok(Self { bin, output: workspace::scratch(&name) })
-    }
-
-    fn cargo<'a>(&self, sh: &'a Shell, command: &str) -> Cmd<'a> {
-        self.unlocked_cargo(sh, command).arg("--locked")
-    }
-
-    pub(crate) fn unlocked_cargo<'a>(&self, sh: &'a Shell, command: &str) -> Cmd<'a> {
-        let Self { bin, output } = self;
-        cmd!(sh, "{bin}/cargo {command} --target-dir {output}").env("RUSTC", bin.join("rustc"))
-    }
 }

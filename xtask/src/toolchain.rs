@@ -22,9 +22,9 @@ impl Toolchain {
         sh: &Shell,
         name: &str,
         version: &str,
-        components: &[&str],
+        components: &[String],
     ) -> Result<Self> {
-        let packages = ["rust"].iter().chain(components);
+        let packages = ["rust"].into_iter().chain(components.iter().map(String::as_str));
         let specs: Vec<_> = packages.map(|package| format!("{package}={version}")).collect();
         let specs: Vec<_> = specs.iter().map(String::as_str).collect();
         Ok(Self { prefix: install::conda(sh, name, &specs)?, output: workspace::scratch(name) })

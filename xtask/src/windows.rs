@@ -28,7 +28,8 @@ pub(crate) struct Compiler(Toolchain);
 impl Compiler {
     pub(crate) fn install(sh: &Shell) -> Result<Self> {
         install::apt(sh, &["gcc-mingw-w64-x86-64-win32"])?;
-        let toolchain = Toolchain::install(sh, "rust-windows", CROSS_RUST, &["rust-src"])?;
+        let toolchain =
+            Toolchain::install(sh, "rust-windows", CROSS_RUST, &["rust-src".to_owned()])?;
         let (rustc, rustlib) =
             (toolchain.prefix.join("bin/rustc"), toolchain.prefix.join("lib/rustlib"));
         // Cargo builds all of the library but the two objects that every program starts with.
