@@ -1,5 +1,6 @@
 //! The worker for an OpenCL device.
 
+mod buffers;
 mod program;
 mod rate;
 mod tuning;
@@ -13,6 +14,7 @@ use cl_core::{Buffer, Context, Event, PinnedBuffer, PooledQueue, Queue, QueuePoo
 use memmap2::MmapMut;
 use sloth_cpu::{IV_SIZE, PIECE_SIZE};
 
+use self::buffers::BufferPool;
 use self::program::SlothKernel;
 pub use self::rate::kernel_rate;
 use crate::worker::{
@@ -32,10 +34,7 @@ pub(crate) struct OpenClWorker {
     setup_queue: Queue,
     kernels: Vec<SlothKernel>,
     abilities: Abilities,
-    /// Device memory that no launch has.
-    idle_buffers: Vec<Buffer<u8>>,
-    /// In pieces.
-    smallest_buffer: usize,
+    buffers: BufferPool,
     /// The device memory of launches that are between two steps, by their first staging slot.
     half_done: HashMap<usize, Buffer<u8>>,
 }
@@ -66,17 +65,8 @@ impl OpenClWorker {
         kernels.extend(quick.and_then(|quick| SlothKernel::load(&setup_queue, cache, quick).ok()));
         let abilities =
             tuning::abilities(device, budget, kernels.iter().map(|k| k.traits).collect());
-        let (idle_buffers, half_done) = Default::default();
-        let smallest_buffer = abilities.affordable_load() / abilities.queues;
-        Ok(Self {
-            smallest_buffer,
-            queues,
-            setup_queue,
-            kernels,
-            abilities,
-            idle_buffers,
-            half_done,
-        })
+        let (buffers, half_done) = (BufferPool::new(context, &abilities), HashMap::new());
+        Ok(Self { queues, setup_queue, kernels, abilities, buffers, half_done })
     }
 
     fn enqueue(
@@ -89,8 +79,8 @@ impl OpenClWorker {
         let buffer = if step.layers.start == 0 {
             // A launch that was taken back between two steps has left its buffer.
             let left = step.downloads.iter().filter_map(|part| self.half_done.remove(&part.slot));
-            self.idle_buffers.extend(left);
-            let buffer = self.buffer_for(step.pieces)?;
+            left.for_each(|buffer| self.buffers.give_back(buffer));
+            let buffer = self.buffers.take(step.pieces)?;
             for upload in &step.uploads {
                 let (pinned, pieces, ivs) = locate(slots, upload);
                 let ivs_at = step.pieces * PIECE_SIZE + upload.position * IV_SIZE;
@@ -117,24 +107,11 @@ impl OpenClWorker {
         Ok(Running { queue: None, buffer: Some(buffer), continues, kernels, last_command })
     }
 
-    /// The smallest idle buffer that fits, or a new one. Freeing one waits for the whole device, so
-    /// sizes are few and none is freed until memory runs out.
-    fn buffer_for(&mut self, pieces: usize) -> Result<Buffer<u8>, Fault> {
-        self.idle_buffers.sort_by_key(Buffer::len);
-        let fits = |buffer: &Buffer<u8>| buffer.len() >= pieces * STAGED_PIECE_SIZE;
-        if let Some(index) = self.idle_buffers.iter().position(fits) {
-            return Ok(self.idle_buffers.remove(index));
-        }
-        let capacity = pieces.next_power_of_two().max(self.smallest_buffer);
-        let capacity = capacity.min(self.abilities.largest_buffer);
-        Ok(Buffer::new(self.setup_queue.context(), capacity * STAGED_PIECE_SIZE)?)
-    }
-
     /// Discards a failed step's queue, and frees what it can if memory has run out.
     fn give_up(&mut self, queue: Option<PooledQueue>, fault: Fault) -> Fault {
         queue.into_iter().for_each(PooledQueue::discard);
         if fault.out_of_memory {
-            (self.idle_buffers, self.smallest_buffer) = (Vec::new(), 1);
+            self.buffers.shrink();
         }
         fault
     }
@@ -190,7 +167,7 @@ impl Worker for OpenClWorker {
         if let Some(buffer) = running.buffer.take() {
             match running.continues {
                 Some(key) => _ = self.half_done.insert(key, buffer),
-                None => self.idle_buffers.push(buffer),
+                None => self.buffers.give_back(buffer),
             }
         }
         let profiles: Result<Vec<_>, _> = running.kernels.iter().map(Event::profile).collect();
