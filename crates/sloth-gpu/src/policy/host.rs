@@ -59,8 +59,11 @@ impl Host {
         self.tasks -= 1;
         self.encoding_pieces -= pieces;
         self.encoding_work -= work;
-        if let Some(seconds) = seconds.filter(|_| pieces >= self.lanes && layers > 0) {
-            approach(&mut self.encode_cost, seconds / work);
+        // Tasks that leave lanes empty count too, or a high estimate would keep all tasks too small
+        // to correct it. From a third of the lanes, an empty one costs about half of a full one.
+        if let Some(seconds) = seconds.filter(|_| 3 * pieces >= self.lanes && layers > 0) {
+            let lanes = (pieces + self.lanes) as f64 / 2.0;
+            approach(&mut self.encode_cost, seconds / lanes / layers as f64);
         }
     }
 
@@ -96,5 +99,22 @@ impl Host {
     /// Pieces in the next task that encodes. A small share is spread over all threads.
     pub(super) fn encode_size(&self, share: usize) -> usize {
         (share + self.encoding_pieces).div_ceil(self.threads).min(self.lanes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tasks_that_leave_lanes_empty_move_the_estimate_both_ways() {
+        let mut host = Host::new(1, 24, true);
+        for seconds in [4e-3, 4e-4] {
+            for _ in 0..30 {
+                host.start_task(16, 1);
+                host.finish_task(16, 1, Some(seconds));
+            }
+            assert!((1.1..1.3).contains(&(host.task_seconds(1) / seconds)), "{host:?}");
+        }
     }
 }

@@ -50,6 +50,9 @@ fn apply(view: View) -> Option<HostWork> {
 /// The host's share, less what devices are about to take.
 fn encode(view: View, demand: Demand) -> Option<HostWork> {
     let (workers, Demand { layers, first, pending, .. }) = (view.workers, demand);
+    if (0..workers.devices.len()).any(|device| is_about_to_start(view, device)) {
+        return None;
+    }
     let is_long = workers.host.task_seconds(layers) > STEP_SECONDS;
     let mut devices = workers.devices.iter().filter(|device| !device.health.is_dropped());
     let needs_spare =
@@ -65,4 +68,15 @@ fn encode(view: View, demand: Demand) -> Option<HostWork> {
     let (kind, pieces) =
         (HostWorkKind::Encode { layers, first }, workers.host.encode_size(available));
     (available > 0).then_some(HostWork { kind, pieces, available })
+}
+
+/// Whether a launch waits only for its copy and the device's thread. That thread would wait out a
+/// time slice if every core began to encode now.
+fn is_about_to_start(view: View, index: usize) -> bool {
+    let device = &view.workers.devices[index];
+    let is_unstarted =
+        |launch: &Launch| matches!(launch.stage(), LaunchStage::Filling | LaunchStage::Ready);
+    device.ready().is_some_and(|sizing| device.steps_in_flight() < sizing.queues())
+        && !device.is_setting_up()
+        && view.ledger.launches(index).iter().any(is_unstarted)
 }

@@ -141,6 +141,20 @@ fn a_small_batch_stays_on_the_cpu_and_a_large_one_does_not() {
 }
 
 #[test]
+fn the_host_encodes_its_share_only_once_the_launches_have_started() {
+    let mut rig = Rig::new(&[Card { rate: H100.rate / 6.0, ..H100 }], true, 0);
+    rig.time(100_000, 1);
+    rig.submit(2000, 1);
+    let schedule = &mut rig.schedule;
+    while let Some(task) = schedule.next_task(None) {
+        assert!(matches!(task, Task::Fill(_)), "{task:?}");
+        schedule.finish_task(task, TaskResult::Done, 0.0);
+    }
+    assert!(std::iter::from_fn(|| schedule.next_order(0)).count() > 0);
+    assert!(matches!(schedule.next_task(None), Some(Task::Encode { .. })));
+}
+
+#[test]
 fn a_small_call_does_not_wait_behind_huge_ones() {
     for host_encodes in [false, true] {
         let mut rig = Rig::new(&[H100], host_encodes, 0);
