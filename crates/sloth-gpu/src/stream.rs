@@ -303,7 +303,7 @@ impl Buffer<'_> {
 
     /// Fills it on the encoder's threads, since one core copies more slowly than a GPU encodes.
     ///
-    /// `fill(first_piece, pieces, ivs)` gets consecutive parts of up to 128 pieces, and must not use
+    /// `fill(first_piece, pieces, ivs)` gets consecutive parts of up to 64 pieces, and must not use
     /// the encoder. After a part fails, later ones may be left out.
     ///
     /// # Errors

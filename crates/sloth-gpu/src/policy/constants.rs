@@ -55,7 +55,8 @@ pub(super) const SPARE_THREAD_DIVISOR: usize = 8;
 /// A thread's time for a layer of a piece, until tasks have been timed: a core with AVX-512.
 pub(super) const FIRST_ENCODE_COST: f64 = 70e-6;
 /// Layers of pieces in a task that copies or decodes: 0.1 ms of work for 3 µs under the lock.
-pub(crate) const LIGHT_TASK: usize = 128;
+/// Twice as many leave threads idle at 1,024 pieces, which costs 4%.
+pub(crate) const LIGHT_TASK: usize = 64;
 /// On the CPU, streams keep in flight so many seconds of work, or so many tasks for each thread,
 /// which rides out a pause in reading or writing.
 pub(super) const HOST_WINDOW_SECONDS: f64 = 0.05;

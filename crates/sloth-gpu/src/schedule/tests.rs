@@ -144,7 +144,8 @@ fn a_small_batch_stays_on_the_cpu_and_a_large_one_does_not() {
 fn the_host_encodes_its_share_only_once_the_launches_have_started() {
     let mut rig = Rig::new(&[Card { rate: H100.rate / 6.0, ..H100 }], true, 0);
     rig.time(100_000, 1);
-    rig.submit(2000, 1);
+    rig.run_for(0.1);
+    rig.submit(4000, 1);
     let schedule = &mut rig.schedule;
     while let Some(task) = schedule.next_task(None) {
         assert!(matches!(task, Task::Fill(_)), "{task:?}");
