@@ -1,7 +1,7 @@
 //! Lays encoded pieces out as a plot.
 //!
-//! Whole groups are written from where the encoder left them. Smaller batches are gathered into
-//! a group first, since its header comes before them and a disk likes large writes.
+//! Pieces that complete a group are written from where the encoder left them. Others are gathered
+//! until then, since the group's header comes before them and a disk likes large writes.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -116,15 +116,11 @@ impl<'a> Framer<'a> {
             self.length = end.min(self.length + now.len() as u64);
             (pieces, checksums) = (later, &checksums[count..]);
 
-            let is_full = self.open_length() == GROUP_BYTES;
-            if is_full && open == 0 {
-                self.close_group(&mut frames);
+            if self.open_length() == GROUP_BYTES {
+                self.close_group(&mut frames, open);
                 self.hand_out(&mut frames, now.len(), Part::Borrowed(now));
-                continue;
-            }
-            self.open_buffer()?[open * PIECE_SIZE..][..now.len()].copy_from_slice(now);
-            if is_full {
-                self.close_gathered_group(&mut frames);
+            } else {
+                self.open_buffer()?[open * PIECE_SIZE..][..now.len()].copy_from_slice(now);
             }
         }
         Ok(frames)
@@ -144,21 +140,13 @@ impl<'a> Framer<'a> {
     pub(super) fn finish(&mut self) -> Frames<'static> {
         let mut frames = self.frames();
         if self.gathers {
-            self.close_gathered_group(&mut frames);
+            self.close_group(&mut frames, self.checksums.len());
         }
         frames
     }
 
     fn open_length(&self) -> usize {
         (self.length - self.group * GROUP_BYTES as u64) as usize
-    }
-
-    fn close_gathered_group(&mut self, frames: &mut Frames) {
-        let gathered = self.gathered(self.checksums.len());
-        self.close_group(frames);
-        if let Some((size, part)) = gathered {
-            self.hand_out(frames, size, part);
-        }
     }
 
     /// The pieces of the open group below `end_slot` that have not been handed out.
@@ -169,8 +157,9 @@ impl<'a> Framer<'a> {
         Some((stretch.len(), Part::Shared(Arc::clone(buffer), stretch)))
     }
 
-    /// Adds the header of the open group, and opens the next.
-    fn close_group(&mut self, frames: &mut Frames) {
+    /// Adds the header of the open group and its first `gathered` pieces, and opens the next.
+    fn close_group(&mut self, frames: &mut Frames, gathered: usize) {
+        let gathered = self.gathered(gathered);
         let piece_checksums = std::mem::take(&mut self.checksums);
         if !self.scheme.is_raw() {
             let parameters = *self.scheme.parameters();
@@ -180,6 +169,9 @@ impl<'a> Framer<'a> {
             frames.add(header_offset(number), PIECE_SIZE, Part::Page(Box::new(AlignedPage(page))));
         }
         self.group += 1;
+        if let Some((size, part)) = gathered {
+            self.hand_out(frames, size, part);
+        }
     }
 
     /// A buffer that no write still uses. Whatever the first held has been handed out if it is in use.
