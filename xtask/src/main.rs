@@ -18,7 +18,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Run every test, on PoCL and Oclgrind; a missing driver is a failure.
+    /// Run the test suite, on PoCL and Oclgrind; a missing driver is a failure.
     Test(test::Args),
     /// Compile every kernel for AMD, NVIDIA and Intel, and print what each takes.
     LintKernels(lint::Args),
