@@ -1,7 +1,7 @@
 //! What to change in the ledger next, or when to look again.
 
 use super::launches::{NewLaunches, Readiness, readiness};
-use super::share::finish_time;
+use super::share::{finish_time, share};
 use super::view::View;
 use crate::ledger::{Launch, LaunchStage};
 
@@ -43,7 +43,9 @@ pub(crate) fn decide(view: View) -> Decision {
     Decision::SleepUntil(wake)
 }
 
-/// A late device keeps its pieces only as long as the others would take to do them again.
+/// A late device keeps its pieces only as long as the others would take to do them again. Those
+/// that would take them may be late too, so twice the worst of their lateness is added. A recall
+/// that follows another then comes twice as late, so pieces cannot pass back and forth for ever.
 fn recall_time(view: View, index: usize) -> f64 {
     let device = &view.workers.devices[index];
     let due = device.due().filter(|_| device.ready().is_some()).unwrap_or(f64::INFINITY);
@@ -54,5 +56,9 @@ fn recall_time(view: View, index: usize) -> f64 {
     let owed = launches.filter(|launch| launch.stage() != LaunchStage::Checking);
     let mut others = view.offers(owed.clone().map(Launch::layers).max().unwrap_or(1));
     others.retain(|offer| offer.device != Some(index));
-    due + finish_time(&mut others, owed.map(|launch| launch.step().pieces).sum())
+    let pieces = owed.map(|launch| launch.step().pieces).sum();
+    let redoing = finish_time(&mut others, pieces);
+    let takers = share(others, pieces).devices.into_iter();
+    let lateness = takers.map(|(other, _)| view.workers.devices[other].lateness);
+    due + redoing + 2.0 * lateness.fold(0.0, f64::max)
 }

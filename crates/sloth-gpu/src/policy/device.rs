@@ -17,6 +17,8 @@ pub(crate) struct DeviceState {
     /// Seconds that its start, or an allocation, may still take.
     patience: Option<f64>,
     allocation_due: Option<f64>,
+    /// The most seconds by which a step was late. It starts afresh with each launch that is delivered.
+    pub(super) lateness: f64,
     /// The integral over time of the pieces in flight.
     piece_seconds: f64,
     /// Seconds for which it has had a step.
@@ -46,6 +48,7 @@ impl DeviceState {
             steps: Vec::new(),
             patience: Some(STARTING_TIMEOUTS * timeout),
             allocation_due: None,
+            lateness: 0.0,
             piece_seconds: 0.0,
             busy: 0.0,
         }
@@ -100,8 +103,12 @@ impl DeviceState {
 
     pub(crate) fn finish_step(&mut self, now: f64, lease: &StepLease, span: Span) {
         let index = self.steps.iter().position(|step| step.launch == lease.launch());
-        let RunningStep { started, piece_seconds, .. } =
+        let RunningStep { started, piece_seconds, due, .. } =
             self.steps.remove(index.expect("the step was started"));
+        if lease.step().is_last && self.ready().is_some() {
+            self.lateness = 0.0;
+        }
+        self.lateness = self.lateness.max(now - due);
         // A driver without a clock gives empty spans, which would drive the latency to zero.
         let span = span.filter(|span| !span.is_empty() && now > started);
         if let Some((sizing, span)) = self.sizing.as_mut().zip(span) {

@@ -31,6 +31,8 @@ pub(super) struct Card {
     /// Seconds that an allocation takes, and between two looks at its steps.
     pub(super) pinning: f64,
     pub(super) timer_tick: f64,
+    /// Seconds that each step spends in the driver, which the card's clock does not show.
+    pub(super) driver_delay: f64,
     /// If not, its driver says that every step began and ended at zero.
     pub(super) has_clock: bool,
 }
@@ -252,11 +254,11 @@ impl Rig {
             step.layers_left -= (until - self.now) / time;
             self.longest_layer = self.longest_layer.max(*time);
         }
-        let Card { timer_tick: tick, has_clock, .. } = self.cards[card];
+        let Card { timer_tick: tick, driver_delay, has_clock, .. } = self.cards[card];
         for step in self.queued[card].extract_if(.., |step| step.layers_left < 1e-6) {
             let span = if has_clock { step.started.unwrap()..until } else { 0.0..0.0 };
             let ended = Event::Step(step.lease, Ok(Some(span)));
-            self.events.push(((until / tick).ceil() * tick, ended));
+            self.events.push(((until / tick).ceil() * tick + driver_delay, ended));
         }
     }
 

@@ -17,6 +17,7 @@ const H100: Card = Card {
     largest_launch: usize::MAX,
     pinning: 0.0,
     timer_tick: 1e-4,
+    driver_delay: 0.0,
     has_clock: true,
 };
 
@@ -70,6 +71,25 @@ proptest! {
         let [alone, together] =
             [&[H100][..], &[H100, slow]].map(|cards| Rig::new(cards, true, 0).time(pieces, 1));
         prop_assert!(together < alone * 1.05, "{together} s against {alone} s");
+    }
+
+    #[test]
+    fn devices_that_are_always_late_do_not_pass_pieces_back_and_forth(
+        cards in prop::collection::vec((card(), 1.0..1.5), 2..12),
+        delay in 0.03..0.3,
+        (pieces, layers) in (1..5000_usize, 1..40_usize),
+        (host_encodes, has_clock) in any::<(bool, bool)>(),
+    ) {
+        let late = |(card, factor): (Card, f64)| Card { driver_delay: delay * factor, has_clock, ..card };
+        let cards: Vec<_> = cards.into_iter().map(late).collect();
+        let alone = cards.iter().map(|&card| Rig::new(&[card], false, 0).time(pieces, layers));
+        let slowest = alone.fold(0.0, f64::max);
+        let mut rig = Rig::new(&cards, host_encodes, 0);
+        for _ in 0..4 {
+            let job = rig.submit(pieces, layers);
+            rig.run_for(5.0 * slowest);
+            prop_assert!(rig.finished.contains_key(&job), "{:?}", rig.schedule.reports());
+        }
     }
 
     #[test]
@@ -188,6 +208,16 @@ fn a_hung_device_costs_little_more_than_doing_its_pieces_again() {
     assert!(
         matches!(&rig.schedule.reports()[..], [a, b] if a.dropped.is_none() && b.dropped.is_some())
     );
+}
+
+#[test]
+fn calls_do_not_wait_for_the_one_device_that_is_always_late() {
+    let mut rig = Rig::new(&[Card { driver_delay: 1.0, ..H100 }, H100], true, 0);
+    for _ in 0..5 {
+        assert!(rig.time(20_000, 1) < 0.1);
+        rig.run_for(2.0);
+    }
+    assert!(rig.schedule.reports()[1].late > 0);
 }
 
 #[test]
