@@ -32,6 +32,7 @@ fn main() -> ExitCode {
         a_timeout_leaves_a_slice_alone: faulty(),
         a_failed_slice_transfer_is_an_error: faulty(),
         a_writes_copy_is_freed_when_its_end_is_seen: faulty(),
+        a_large_write_sends_the_bytes_that_it_was_given: faulty(),
         pending_writes_share_one_thread: faulty(),
     ])
 }
@@ -182,6 +183,17 @@ fn a_writes_copy_is_freed_when_its_end_is_seen() {
         awaited.wait(LONG).unwrap();
         assert!(bytes_kept(&region) < MIB as isize / 10);
     }
+}
+
+fn a_large_write_sends_the_bytes_that_it_was_given() {
+    // Large enough for huge pages, and no multiple of one.
+    let original: Vec<_> = (0..=250).cycle().take(33 * MIB + 5).collect();
+    let ((queue, buffer), mut data) = (queue_and_buffer(original.len()), original.clone());
+    stall_next_command();
+    queue.write(&buffer, 0, &data).unwrap();
+    data.fill(0);
+    faults::release();
+    assert!(queue.read(&buffer, .., LONG).unwrap() == original);
 }
 
 fn pending_writes_share_one_thread() {

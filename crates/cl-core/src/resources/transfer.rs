@@ -13,7 +13,7 @@ impl Queue {
     /// this or a later command is seen. [`write_from`](Self::write_from) makes no copy.
     pub fn write<T: Pod>(&self, buffer: &Buffer<T>, offset: usize, data: &[T]) -> Result<Event> {
         let (span, raw) = (buffer.span(offset, data.len())?, buffer.raw_for(&self.state)?);
-        let copy = bytemuck::cast_slice::<T, u8>(data).to_vec();
+        let copy = copy_of(bytemuck::cast_slice(data));
         // SAFETY: the copy has the span's length, and is kept until the command ends.
         let event =
             unsafe { commands::write(&self.state, copy.as_ptr().cast(), raw, span, Blocking::No) }?;
@@ -115,4 +115,23 @@ impl Queue {
     fn wait_until_idle(&self, deadline: Deadline) -> Result<()> {
         if self.state.is_known_to_be_idle() { Ok(()) } else { self.finish(deadline) }
     }
+}
+
+/// Page faults are most of the time of a large copy, so it asks for huge pages.
+fn copy_of(bytes: &[u8]) -> Vec<u8> {
+    let mut copy = Vec::<u8>::with_capacity(bytes.len());
+    // Below 32 MiB, glibc reuses memory that is already resident.
+    #[cfg(target_os = "linux")]
+    if bytes.len() >= 32 << 20 {
+        const HUGE_PAGE: usize = 2 << 20;
+        let skipped = copy.as_ptr().align_offset(HUGE_PAGE);
+        let length = (bytes.len() - skipped) / HUGE_PAGE * HUGE_PAGE;
+        // SAFETY: the range is within the allocation. The advice changes no contents, and a kernel
+        // without huge pages refuses it.
+        unsafe {
+            libc::madvise(copy.as_mut_ptr().add(skipped).cast(), length, libc::MADV_HUGEPAGE)
+        };
+    }
+    copy.extend_from_slice(bytes);
+    copy
 }
