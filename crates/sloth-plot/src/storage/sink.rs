@@ -52,7 +52,7 @@ enum Target {
 struct Lengths {
     /// The file is known to be at least this long.
     reached: u64,
-    /// Space is set aside up to here.
+    /// The length may be set ahead up to here, where the space that was set aside ends.
     reserved: u64,
 }
 
@@ -121,7 +121,10 @@ impl Sink {
     /// space. It stays near enough to show how far the work has got.
     fn extend(&self, disk: &DiskFile, lengths: &mut Lengths, end: u64) -> Result<()> {
         self.check_length(disk, lengths)?;
-        if lengths.reached < end && end <= lengths.reserved {
+        if end > lengths.reserved {
+            // This write lengthens the file itself. Setting the length from now on could cut it.
+            lengths.reserved = 0;
+        } else if lengths.reached < end {
             let length = lengths.reserved.min(end + (end / 2).min(MOST_AHEAD));
             disk.set_length(length).map_err(Error::writing(&self.name))?;
             lengths.reached = length;
@@ -191,5 +194,38 @@ fn reserve(name: &str, disk: &DiskFile, needed: u64) -> Result<u64> {
         Ok(()) => Ok(needed),
         Err(cause) if sys::is_unsupported(&cause) => Ok(0),
         Err(cause) => Err(Error::Write { name: format!("{needed} bytes to {name}"), cause }),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+
+    use super::*;
+    use crate::storage::folder;
+    use crate::storage::probe::{self, Operation};
+
+    #[test]
+    fn a_write_past_the_reserved_space_is_not_cut_by_one_within_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("output");
+        let file = folder::create(&path, File::options()).unwrap();
+        let disk = Arc::new(DiskFile::new(file, &path, true).unwrap());
+        // Set here, because not every file system reserves.
+        let lengths = Mutex::new(Lengths { reached: 0, reserved: 2 });
+        let sink = Arc::new(Sink { name: "output".into(), target: Target::Disk(disk, lengths) });
+
+        // Two more writes come before the first has returned. The last would hide a cut.
+        let other = Arc::clone(&sink);
+        let _watch = probe::watch(folder.path(), move |_, operation| {
+            if let Operation::Wrote(2, _) = operation {
+                other.write_at(0, &[b"ab"]).unwrap();
+                other.write_at(4, &[b"ef"]).unwrap();
+            }
+            Ok(())
+        });
+        sink.write_at(2, &[b"cd"]).unwrap();
+        sink.finish(6).unwrap();
+        assert_eq!(fs::read(&path).unwrap(), b"abcdef");
     }
 }
