@@ -61,10 +61,10 @@ pub(crate) struct Wine {
 
 impl Wine {
     pub(crate) fn install(sh: &Shell) -> Result<Self> {
-        install::apt(
-            sh,
-            &[&["wine", "wine64", "gcc-mingw-w64-x86-64-win32"], install::POCL].concat(),
-        )?;
+        // Without the preloader, Linux now and then puts the heap at an address that Windows fixes,
+        // and the program ends with status 1 before it has started.
+        let packages = ["wine", "wine64", "wine64-preloader", "gcc-mingw-w64-x86-64-win32"];
+        install::apt(sh, &[&packages, install::POCL].concat())?;
         let wine = Self { prefix: sh.create_dir(workspace::scratch("tools/wine"))? };
         let library = wine.prefix.join("drive_c/windows/system32/bcryptprimitives.dll");
         if !library.exists() {
