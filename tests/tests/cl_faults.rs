@@ -102,18 +102,28 @@ fn right_or_the_injected_error(result: Result<bool, Failure>) {
     }
 }
 
+/// Fails each call alone, and names the functions struck. It counts within a function, because how
+/// many waits come before a call depends on when the commands end.
+fn fail_each_call(prepare: impl Fn(&Cache)) -> String {
+    let (device, cache) = (harness::devices().remove(0), Cache::default());
+    assert!(build_and_run(&device, &cache).unwrap());
+    prepare(&cache);
+    faults::arm([]);
+    assert!(build_and_run(&device, &cache).unwrap());
+    let struck = faults::disarm().calls.into_keys().flat_map(|function| {
+        let fault = |n| Fault::nth(n, Action::Fail(DEVICE_LOST)).function(&function);
+        sweep(fault, &prepare, right_or_the_injected_error)
+    });
+    Vec::from_iter(struck).join(" ")
+}
+
 fn each_call_of_a_cached_run_can_fail() {
-    let struck =
-        sweep(|n| Fault::nth(n, Action::Fail(DEVICE_LOST)), |_| (), right_or_the_injected_error);
-    let struck = Vec::from_iter(struck).join(" ");
+    let struck = fail_each_call(|_| ());
     assert_mentions(struck, &["WithBinary", "SubBuffer", "Unmap", "Profiling", "ReleaseContext"]);
 }
 
 fn each_call_of_a_first_run_can_fail() {
-    let empty = |cache: &Cache| drop(cache.clear().unwrap());
-    let struck =
-        sweep(|n| Fault::nth(n, Action::Fail(DEVICE_LOST)), empty, right_or_the_injected_error);
-    let struck = Vec::from_iter(struck).join(" ");
+    let struck = fail_each_call(|cache| drop(cache.clear().unwrap()));
     assert_mentions(struck, &["WithSource", "clGetProgramInfo", "clGetProgramBuildInfo"]);
 }
 
