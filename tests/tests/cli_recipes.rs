@@ -155,7 +155,7 @@ fn slurm(sandbox: &Sandbox) {
 
     run(sandbox, &format!("{}\necho $job > job", recipe("sbatch --parsable")));
     // strace may give a call two lines, and only the first has the bracket.
-    wait_until("[ -e writes ] && [ $(grep -c 'pwritev(' writes) -ge 2 ]");
+    wait_until("[ -e writes ] && [ $(grep -c 'pwritev(' writes) = 2 ]");
     run(sandbox, "scontrol requeue $(cat job)_5");
     wait_until("[ -e data.plot ] && [ -z \"$(squeue --noheader)\" ]");
     run(sandbox, "grep 'resuming after' slurm-*_5.out");
