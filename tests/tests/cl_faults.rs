@@ -18,10 +18,11 @@ fn main() -> ExitCode {
         .disguise(Disguise::all().profile([0, 3, 6, 24_000_006]).vendor("AMD"))
         .disguise(Disguise::device(0).vendor("Apple"));
     let crowded = Disguise::all().unified_memory(false).amd_free_memory(4);
+    let card = Plan::default().disguise(Disguise::all().unified_memory(false));
     harness::run(tests![isolated:
-        each_call_of_a_cached_run_can_fail: faulty(),
+        each_call_of_a_cached_run_can_fail: faulty().plan(card.clone()),
         each_call_of_a_first_run_can_fail: faulty(),
-        a_device_can_be_lost_at_each_call: faulty(),
+        a_device_can_be_lost_at_each_call: faulty().plan(card),
         each_command_can_be_late: faulty(),
         skipped_and_corrupted_commands_change_the_result: faulty(),
         errors_name_the_call_the_code_and_the_device: Setup::pocl_twins().faults(),
@@ -65,7 +66,14 @@ fn build_and_run(device: &Device, cache: &Cache) -> Result<bool, Failure> {
     queue.write_from(&first, 0, &[3], LONG)?;
     queue.read_into(&first, 0, &mut copied, LONG)?;
     launch.profile()?;
-    Ok(copied == [3] && pinned.as_slice()? == [[9, 11].as_slice(), &[7; LEN - 2]].concat())
+    // In two parts, and through staging memory.
+    let large = vec![6_u8; 600 << 10];
+    let third = Buffer::new(&context, large.len())?;
+    queue.write(&third, 0, &large)?;
+    let is_whole = queue.read(&third, .., LONG)? == large;
+    Ok(is_whole
+        && copied == [3]
+        && pinned.as_slice()? == [[9, 11].as_slice(), &[7; LEN - 2]].concat())
 }
 
 /// Strikes call 1, 2 and so on until a run is too short to be struck. Returns the functions struck.

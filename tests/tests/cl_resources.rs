@@ -4,6 +4,7 @@
 mod cl_support;
 
 use std::num::NonZeroUsize;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -19,6 +20,8 @@ const _: () = {
     const fn keyed<T: Eq + std::hash::Hash>() {}
     keyed::<(Device, Context, Program, Event, cl_core::Selection, cl_core::Code, cl_core::Grid)>();
     shareable::<(Buffer<u8>, PinnedBuffer<u8>, cl_cache::Cache, cl_cache::SetupGuard)>();
+    const fn unwind_safe<T: UnwindSafe + RefUnwindSafe>() {}
+    unwind_safe::<(Context, Program, Kernel, Queue, Event, Arena, Buffer<u8>, PinnedBuffer<u8>)>();
 };
 
 fn main() -> ExitCode {

@@ -62,6 +62,12 @@ pub(crate) fn queue() -> Queue {
     Queue::new(&context()).unwrap()
 }
 
+pub(crate) fn queue_and_buffer(len: usize) -> (Queue, Buffer<u8>) {
+    let queue = queue();
+    let buffer = Buffer::from_slice(queue.context(), &vec![0; len]).unwrap();
+    (queue, buffer)
+}
+
 pub(crate) fn add_kernel(context: &Context) -> Kernel {
     Program::from_source(context, SOURCE, "").unwrap().kernel("add").unwrap()
 }

@@ -29,7 +29,7 @@ use crate::{Buffer, Context, Error, Pod, Result};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Arena {
-    regions: Arc<Regions>,
+    regions: Arc<Regions<Handle>>,
     context: Context,
 }
 

@@ -25,7 +25,7 @@ use crate::{Context, Error, Event, Pod, Result};
 pub struct Buffer<T> {
     handle: Handle,
     /// Set in a sub-buffer; dropped after the handle.
-    _region: Option<Region>,
+    _region: Option<Region<Handle>>,
     context: Context,
     len: usize,
     contents: Mutex<Contents>,
@@ -114,7 +114,7 @@ impl<T> Buffer<T> {
         Self { handle, _region: None, context, len, contents, element: PhantomData }
     }
 
-    pub(super) fn within(self, region: Region) -> Self {
+    pub(super) fn within(self, region: Region<Handle>) -> Self {
         Self { _region: Some(region), ..self }
     }
 

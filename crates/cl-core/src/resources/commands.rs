@@ -7,9 +7,10 @@ use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 use cl3::command_queue as cl;
-use cl3::types::cl_mem;
+use cl3::types::{cl_bool, cl_command_queue, cl_event, cl_mem};
 
 use super::memory::allocate;
+use super::parts::Parts;
 use super::queue_state::QueueState;
 use crate::{Event, Result};
 
@@ -50,12 +51,8 @@ pub(super) unsafe fn write(
     span: Range<usize>,
     blocking: Blocking,
 ) -> Result<Event> {
-    if span.is_empty() {
-        return marker(queue, &[]);
-    }
-    let blocking = u32::from(blocking == Blocking::Yes);
     // SAFETY: the caller's contract.
-    Event::enqueue(queue, "clEnqueueWriteBuffer", None, |queue| unsafe {
+    transfer(queue, "clEnqueueWriteBuffer", &span, blocking, |queue, blocking| unsafe {
         cl::enqueue_write_buffer(queue, buffer, blocking, span.start, span.len(), host, 0, null())
     })
 }
@@ -70,14 +67,28 @@ pub(super) unsafe fn read(
     span: Range<usize>,
     blocking: Blocking,
 ) -> Result<Event> {
+    // SAFETY: the caller's contract.
+    transfer(queue, "clEnqueueReadBuffer", &span, blocking, |queue, blocking| unsafe {
+        cl::enqueue_read_buffer(queue, buffer, blocking, span.start, span.len(), host, 0, null())
+    })
+}
+
+fn transfer(
+    queue: &Arc<QueueState>,
+    call: &'static str,
+    span: &Range<usize>,
+    blocking: Blocking,
+    enqueue: impl FnOnce(cl_command_queue, cl_bool) -> Result<cl_event, i32>,
+) -> Result<Event> {
     if span.is_empty() {
         return marker(queue, &[]);
     }
-    let blocking = u32::from(blocking == Blocking::Yes);
-    // SAFETY: the caller's contract.
-    Event::enqueue(queue, "clEnqueueReadBuffer", None, |queue| unsafe {
-        cl::enqueue_read_buffer(queue, buffer, blocking, span.start, span.len(), host, 0, null())
-    })
+    let is_blocking = blocking == Blocking::Yes;
+    let event = Event::enqueue(queue, call, None, |queue| enqueue(queue, is_blocking.into()))?;
+    if is_blocking {
+        event.set_blocking();
+    }
+    Ok(event)
 }
 
 /// # Safety
@@ -120,10 +131,11 @@ pub(super) unsafe fn fill(
     // SAFETY: no host memory is named, and each copy is within the tile and the span.
     unsafe {
         let tile = allocate(&queue.context, tile_size, 0, null_mut())?;
-        let mut last = fill(queue, tile.raw(), 0..tile_size, pattern)?;
+        let mut parts = Parts::begin(queue);
+        parts.push(fill(queue, tile.raw(), 0..tile_size, pattern)?);
         for start in span.clone().step_by(tile_size) {
-            last = copy(queue, tile.raw(), 0, buffer, start..span.end.min(start + tile_size))?;
+            parts.push(copy(queue, tile.raw(), 0, buffer, start..span.end.min(start + tile_size))?);
         }
-        Ok(last)
+        Ok(parts.end())
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use cl3::context as cl;
 
 use super::handle::{CONTEXT, Handle, decode, position_in, raw_access};
+use super::staging::Staging;
 use super::watcher::Watcher;
 use crate::{Device, Error, Result};
 
@@ -20,6 +21,7 @@ struct Shared {
     handle: Handle,
     device: Device,
     watcher: Arc<Watcher>,
+    staging: Staging,
 }
 
 raw_access!(Context, "cl_context");
@@ -49,7 +51,8 @@ impl Context {
     }
 
     fn wrap(handle: Handle, device: &Device) -> Self {
-        Self(Arc::new(Shared { handle, device: device.clone(), watcher: Arc::default() }))
+        let (watcher, staging) = Default::default();
+        Self(Arc::new(Shared { handle, device: device.clone(), watcher, staging }))
     }
 
     /// Its device.
@@ -63,6 +66,10 @@ impl Context {
 
     pub(super) fn watcher(&self) -> &Arc<Watcher> {
         &self.0.watcher
+    }
+
+    pub(super) fn staging(&self) -> &Staging {
+        &self.0.staging
     }
 
     /// Not every driver checks this, and a foreign handle can crash it.

@@ -14,6 +14,7 @@ use cl3::event as cl;
 use cl3::types::{cl_command_queue, cl_event};
 
 use super::handle::{EVENT, Handle, decode, raw_access};
+use super::host_copy::HostCopy;
 use super::queue_state::{Order, QueueState};
 use super::watcher::{PROMPT, pause_after};
 use crate::lock::lock;
@@ -79,9 +80,12 @@ struct Command {
     /// The kernel, for errors.
     subject: Option<Arc<str>>,
     is_flushed: AtomicBool,
+    is_blocking: AtomicBool,
     /// Zero or the error code, once the end has been seen.
     status: OnceLock<i32>,
     wakers: Mutex<Vec<Waker>>,
+    /// Set if it is the last part of a larger command, for which it then stands.
+    earlier_parts: OnceLock<Vec<Event>>,
 }
 
 #[derive(Debug)]
@@ -125,13 +129,28 @@ impl Event {
     }
 
     fn wrap(handle: Handle, origin: Origin, call: &'static str, subject: Option<Arc<str>>) -> Self {
-        let (is_flushed, status, wakers) = Default::default();
-        Self(Arc::new(Command { handle, origin, call, subject, is_flushed, status, wakers }))
+        let (is_flushed, is_blocking, status, wakers, earlier_parts) = Default::default();
+        Self(Arc::new(Command {
+            handle,
+            origin,
+            call,
+            subject,
+            is_flushed,
+            is_blocking,
+            status,
+            wakers,
+            earlier_parts,
+        }))
     }
 
     /// Whether the command has succeeded; an error if it failed. The first call flushes the queue,
     /// and none reaches the driver once the end has been seen.
     pub fn is_complete(&self) -> Result<bool> {
+        for part in self.earlier_parts() {
+            if !part.is_complete()? {
+                return Ok(false);
+            }
+        }
         match self.status()? {
             None => Ok(false),
             Some(cl::CL_COMPLETE) => Ok(true),
@@ -170,16 +189,17 @@ impl Event {
 
     /// The times of a completed command from a [profiling](crate::Queue::with_profiling) queue.
     pub fn profile(&self) -> Result<Profile> {
-        let time = |stage| {
-            decode(cl::get_event_profiling_data(self.as_raw(), stage))
+        let first = self.earlier_parts().first().unwrap_or(self);
+        let time = |part: &Self, stage| {
+            decode(cl::get_event_profiling_data(part.as_raw(), stage))
                 .map(|ticks| self.device().nanoseconds(ticks))
                 .map_err(self.device().failed("clGetEventProfilingInfo"))
         };
         Ok(Profile {
-            queued: time(cl::CL_PROFILING_COMMAND_QUEUED)?,
-            submitted: time(cl::CL_PROFILING_COMMAND_SUBMIT)?,
-            started: time(cl::CL_PROFILING_COMMAND_START)?,
-            ended: time(cl::CL_PROFILING_COMMAND_END)?,
+            queued: time(first, cl::CL_PROFILING_COMMAND_QUEUED)?,
+            submitted: time(first, cl::CL_PROFILING_COMMAND_SUBMIT)?,
+            started: time(first, cl::CL_PROFILING_COMMAND_START)?,
+            ended: time(self, cl::CL_PROFILING_COMMAND_END)?,
         })
     }
 
@@ -197,6 +217,15 @@ impl Event {
 
     fn handle(&self) -> &Handle {
         &self.0.handle
+    }
+
+    fn earlier_parts(&self) -> &[Self] {
+        self.0.earlier_parts.get().map_or(&[], Vec::as_slice)
+    }
+
+    /// Call it once, before the caller of the command gets the event.
+    pub(super) fn set_earlier_parts(&self, parts: Vec<Self>) {
+        _ = self.0.earlier_parts.set(parts);
     }
 
     /// Whether the command has let go of its memory, by success or failure. Makes no driver call
@@ -218,7 +247,7 @@ impl Event {
     }
 
     /// Has its queue keep `source` until the command ends. The event must be kept until then.
-    pub(super) fn keep_until_end(&self, source: Vec<u8>) {
+    pub(super) fn keep_until_end(&self, source: HostCopy) {
         match &self.0.origin {
             Origin::Queue(queue, order) => queue.keep_until_end(*order, source),
             Origin::Foreign(_) => unreachable!("only a queue's own writes have a source"),
@@ -236,6 +265,13 @@ impl Event {
         Ok(())
     }
 
+    /// Notes that a blocking call enqueued it. Such a call has flushed and waited, and doing both
+    /// again adds a fifth to a small transfer on NVIDIA's driver.
+    pub(super) fn set_blocking(&self) {
+        self.0.is_flushed.store(true, Ordering::Relaxed);
+        self.0.is_blocking.store(true, Ordering::Relaxed);
+    }
+
     /// Zero or the error code, if the command has ended.
     fn status(&self) -> Result<Option<i32>> {
         if let Some(&status) = self.0.status.get() {
@@ -248,7 +284,7 @@ impl Event {
         if status > cl::CL_COMPLETE {
             return Ok(None);
         }
-        if status == cl::CL_COMPLETE {
+        if status == cl::CL_COMPLETE && !self.0.is_blocking.load(Ordering::Relaxed) {
             // Unlike the query, this makes the command's writes visible to the host.
             cl::wait_for_events(&[self.as_raw()])
                 .map_err(self.device().failed("clWaitForEvents"))?;
@@ -264,7 +300,7 @@ impl Event {
         let command = Arc::downgrade(&self.0);
         let is_done = move || {
             let Some(event) = command.upgrade().map(Self) else { return true };
-            if event.status() == Ok(None) {
+            if event.is_complete() == Ok(false) {
                 return false;
             }
             let wakers = mem::take(&mut *lock(&event.0.wakers));

@@ -1,4 +1,4 @@
-//! Allocating device memory, in bytes.
+//! Allocating memory.
 #![allow(unsafe_code)]
 
 use std::ffi::c_void;
@@ -40,5 +40,23 @@ pub(super) unsafe fn allocate(
         let raw = cl::create_buffer(context.as_raw(), cl::CL_MEM_READ_WRITE | flags, bytes, host)
             .map_err(device.failed("clCreateBuffer"))?;
         Ok(Handle::own(raw, &MEMORY))
+    }
+}
+
+/// Page faults are most of the time that it takes to fill a large new vector.
+pub(super) fn ask_for_huge_pages<T>(untouched: &mut [T]) {
+    let bytes = size_of_val(untouched);
+    // Below 32 MiB, glibc reuses memory that is already resident.
+    if bytes >= 32 << 20 {
+        #[cfg(target_os = "linux")]
+        {
+            const HUGE_PAGE: usize = 2 << 20;
+            let start = untouched.as_mut_ptr().cast::<u8>();
+            let skipped = start.align_offset(HUGE_PAGE);
+            let length = (bytes - skipped) / HUGE_PAGE * HUGE_PAGE;
+            // SAFETY: the range is within the slice. The advice changes no contents, and a kernel
+            // without huge pages refuses it.
+            unsafe { libc::madvise(start.add(skipped).cast(), length, libc::MADV_HUGEPAGE) };
+        }
     }
 }

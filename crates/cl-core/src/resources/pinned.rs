@@ -5,6 +5,7 @@ use std::any::Any;
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::ops::{Range, RangeBounds};
+use std::panic::AssertUnwindSafe;
 use std::ptr::{self, null};
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,7 +30,7 @@ const PINNING_TIMEOUT: Duration = Duration::from_secs(60);
 /// Page-locked host memory for `len` values of `T`, which tracks its own transfers.
 ///
 /// Transfers can be chained on one queue without waiting; the host and other queues get
-/// [`Error::Busy`] until the last has ended. Dropping it never waits for the device: memory that
+/// [`Error::Busy`] until the last has ended. Dropping it never waits for a transfer: memory that
 /// is still in use is freed later, or never.
 ///
 /// ```no_run
@@ -65,8 +66,8 @@ struct Pages {
 #[derive(Debug)]
 struct Memory {
     buffer: Handle,
-    /// Its owner, unless that is the driver. It is dropped after the buffer.
-    host: Option<Box<dyn Any + Send + Sync>>,
+    /// Its owner, unless that is the driver. It is never used but to drop it after the buffer.
+    host: Option<AssertUnwindSafe<Box<dyn Any + Send + Sync>>>,
 }
 
 #[derive(Debug)]
@@ -93,7 +94,8 @@ impl PinnedBuffer<u8> {
         // SAFETY: the owner is boxed and not touched again, and `Memory` drops it after the buffer.
         let buffer =
             unsafe { allocate(&context, bytes, CL_MEM_USE_HOST_PTR, slice.as_mut_ptr().cast()) }?;
-        Self::map(queue, Memory { buffer, host: Some(memory) }, bytes, bytes)
+        Self::map(queue, Memory { buffer, host: Some(AssertUnwindSafe(memory)) }, bytes, bytes)?
+            .wait_until_mapped()
     }
 }
 
@@ -112,6 +114,11 @@ impl<T: Pod> PinnedBuffer<T> {
     /// # Safety
     /// No element may be read before it is written: it holds what the memory held before.
     pub unsafe fn uninit(queue: &Queue, len: usize) -> Result<Self> {
+        Self::begin(queue, len)?.wait_until_mapped()
+    }
+
+    /// Allocates memory that nobody has written, and does not wait for its mapping.
+    pub(super) fn begin(queue: &Queue, len: usize) -> Result<Self> {
         let context = queue.context().clone();
         let bytes = allocation_size::<T>(&context, len)?;
         // SAFETY: the driver allocates the host memory.
@@ -124,8 +131,13 @@ impl<T: Pod> PinnedBuffer<T> {
         let pages = Pages { mapping: None, was_lent: false, memory, bytes, context };
         let state = InUse { memory: Some(pages), last: None };
         let mut pinned = Self { state, len, element: PhantomData };
-        queue.reclaim(&mut pinned)?.wait(PINNING_TIMEOUT)?;
+        queue.reclaim(&mut pinned)?;
         Ok(pinned)
+    }
+
+    fn wait_until_mapped(self) -> Result<Self> {
+        self.state.last.iter().try_for_each(|mapping| mapping.wait(PINNING_TIMEOUT))?;
+        Ok(self)
     }
 
     /// The number of elements.
@@ -171,7 +183,7 @@ impl<T: Pod> PinnedBuffer<T> {
         }
     }
 
-    fn address(&self) -> Result<*mut T> {
+    pub(super) fn address(&self) -> Result<*mut T> {
         let Mapping { address, event, queue } =
             self.state.pages()?.mapping.as_ref().ok_or(Error::Busy)?;
         if !event.is_complete()? {

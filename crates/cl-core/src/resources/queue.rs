@@ -11,16 +11,17 @@ use super::commands;
 use super::handle::{Handle, QUEUE, decode, raw_access};
 use super::queue_state::QueueState;
 use super::watcher::LEISURELY;
+use super::write::drop_ended;
 use crate::lock::lock;
 use crate::{Context, Deadline, Device, Error, Event, Grid, Kernel, KernelArg, Result};
 
-/// An in-order command queue. A command that takes no deadline returns at once. Offsets and ranges
-/// count elements.
+/// An in-order command queue. A command that takes no deadline returns without waiting for its end.
+/// Offsets and ranges count elements.
 #[derive(Debug)]
 pub struct Queue {
     pub(super) state: Arc<QueueState>,
     /// The writes whose copies of the data may still be in use, oldest first.
-    writes: Mutex<VecDeque<Event>>,
+    pub(super) writes: Mutex<VecDeque<Event>>,
 }
 
 raw_access!(Queue, "cl_command_queue");
@@ -124,15 +125,6 @@ impl Queue {
     pub fn finish(&self, deadline: impl Into<Deadline>) -> Result<()> {
         self.marker()?.wait(deadline)
     }
-
-    /// Keeps the data of a write until that ends. Also frees that of earlier ones which have, since
-    /// nobody may ever wait for them.
-    pub(super) fn keep_source(&self, write: &Event, source: Vec<u8>) {
-        write.keep_until_end(source);
-        let mut writes = lock(&self.writes);
-        drop_ended(&mut writes);
-        writes.push_back(write.clone());
-    }
 }
 
 impl Drop for Queue {
@@ -147,11 +139,5 @@ impl Drop for Queue {
         {
             tracing::warn!("leaking the memory of writes to {}: {error}", self.device());
         }
-    }
-}
-
-fn drop_ended(events: &mut VecDeque<Event>) {
-    while events.front().is_some_and(|event| event.has_ended() == Ok(true)) {
-        events.pop_front();
     }
 }

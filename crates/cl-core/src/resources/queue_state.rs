@@ -3,12 +3,14 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockWriteGuard};
+use std::thread::{self, ThreadId};
 
 use cl3::command_queue as cl;
 use cl3::types::{cl_command_queue, cl_event};
 
 use super::handle::{EVENT, Handle, QUEUE};
+use super::host_copy::HostCopy;
 use crate::lock::lock;
 use crate::{Context, Device, Result};
 
@@ -29,7 +31,23 @@ pub(super) struct QueueState {
     /// Commands with numbers up to this one are known to have ended.
     ended: AtomicU64,
     /// Host memory that commands read, with their numbers, oldest first.
-    sources: Mutex<VecDeque<(u64, Vec<u8>)>>,
+    sources: Mutex<VecDeque<(u64, HostCopy)>>,
+    /// Shared by the threads that are enqueueing, unless one of them has it to itself.
+    access: RwLock<()>,
+    /// That thread.
+    exclusive_thread: Mutex<Option<ThreadId>>,
+}
+
+/// Keeps other threads from enqueueing until it is dropped.
+pub(super) struct Exclusive<'a> {
+    queue: &'a QueueState,
+    _access: RwLockWriteGuard<'a, ()>,
+}
+
+impl Drop for Exclusive<'_> {
+    fn drop(&mut self) {
+        *lock(&self.queue.exclusive_thread) = None;
+    }
 }
 
 impl QueueState {
@@ -46,8 +64,16 @@ impl QueueState {
 
     /// The queue must be in-order.
     pub(super) fn wrap(handle: Handle, context: &Context) -> Arc<Self> {
-        let (enqueued, ended, sources) = Default::default();
-        Arc::new(Self { handle, context: context.clone(), enqueued, ended, sources })
+        let (enqueued, ended, sources, access, exclusive_thread) = Default::default();
+        Arc::new(Self {
+            handle,
+            context: context.clone(),
+            enqueued,
+            ended,
+            sources,
+            access,
+            exclusive_thread,
+        })
     }
 
     pub(super) fn device(&self) -> &Device {
@@ -58,11 +84,21 @@ impl QueueState {
         cl::flush(self.handle.raw()).map_err(self.device().failed("clFlush"))
     }
 
+    /// Waits for the calls that other threads have begun. It must not be nested.
+    pub(super) fn exclusive(&self) -> Exclusive<'_> {
+        let access = self.access.write().unwrap_or_else(PoisonError::into_inner);
+        *lock(&self.exclusive_thread) = Some(thread::current().id());
+        Exclusive { queue: self, _access: access }
+    }
+
     /// Runs one of cl3's enqueue functions, and owns the event that it returns.
     pub(super) fn enqueue(
         &self,
         enqueue: impl FnOnce(cl_command_queue) -> Result<cl_event, i32>,
     ) -> Result<(Handle, Order), i32> {
+        let is_exclusive =
+            lock(&self.exclusive_thread).is_some_and(|id| id == thread::current().id());
+        let _access = (!is_exclusive).then(|| self.access.read());
         let follows = self.enqueued.load(SeqCst);
         let raw = enqueue(self.handle.raw())?;
         let number = self.enqueued.fetch_add(1, SeqCst) + 1;
@@ -71,7 +107,7 @@ impl QueueState {
     }
 
     /// Keeps `source` until the command is seen to end. Its event must be kept until then too.
-    pub(super) fn keep_until_end(&self, order: Order, source: Vec<u8>) {
+    pub(super) fn keep_until_end(&self, order: Order, source: HostCopy) {
         lock(&self.sources).push_back((order.number, source));
     }
 

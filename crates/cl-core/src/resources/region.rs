@@ -1,14 +1,13 @@
-//! Which parts of an arena are taken.
+//! Which parts of an allocation are taken.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use super::handle::Handle;
 use crate::lock::lock;
 
 #[derive(Debug)]
-pub(super) struct Regions {
-    pub(super) memory: Handle,
+pub(super) struct Regions<M> {
+    pub(super) memory: M,
     pub(super) capacity: usize,
     /// In ascending order.
     taken: Mutex<Vec<Range<usize>>>,
@@ -16,13 +15,13 @@ pub(super) struct Regions {
 
 /// A claim on part of the memory, given back on drop.
 #[derive(Debug)]
-pub(super) struct Region {
-    regions: Arc<Regions>,
+pub(super) struct Region<M> {
+    regions: Arc<Regions<M>>,
     pub(super) start: usize,
 }
 
-impl Regions {
-    pub(super) fn new(memory: Handle, capacity: usize) -> Arc<Self> {
+impl<M> Regions<M> {
+    pub(super) fn new(memory: M, capacity: usize) -> Arc<Self> {
         Arc::new(Self { memory, capacity, taken: Mutex::default() })
     }
 
@@ -31,7 +30,11 @@ impl Regions {
     }
 
     /// Claims the first gap that holds `size` bytes, or else gives the size of the widest.
-    pub(super) fn claim(self: &Arc<Self>, size: usize, alignment: usize) -> Result<Region, usize> {
+    pub(super) fn claim(
+        self: &Arc<Self>,
+        size: usize,
+        alignment: usize,
+    ) -> Result<Region<M>, usize> {
         let mut taken = lock(&self.taken);
         let (mut start, mut widest) = (0, 0);
         for index in 0..=taken.len() {
@@ -48,7 +51,7 @@ impl Regions {
     }
 }
 
-impl Drop for Region {
+impl<M> Drop for Region<M> {
     fn drop(&mut self) {
         lock(&self.regions.taken).retain(|range| range.start != self.start);
     }

@@ -1,26 +1,18 @@
 //! Moving data to, from and between buffers.
 #![allow(unsafe_code)]
 
-use std::ops::RangeBounds;
+use std::ops::{Range, RangeBounds};
+
+use cl3::types::cl_mem;
 
 use super::buffer::resolve;
 use super::commands::{self, Blocking};
 use super::in_use::InUse;
+use super::memory::ask_for_huge_pages;
+use super::staging::Block;
 use crate::{Buffer, Deadline, Error, Event, Pod, Queue, Result};
 
 impl Queue {
-    /// Sends a copy of `data` to `buffer`, from element `offset`. The copy is freed when the end of
-    /// this or a later command is seen. [`write_from`](Self::write_from) makes no copy.
-    pub fn write<T: Pod>(&self, buffer: &Buffer<T>, offset: usize, data: &[T]) -> Result<Event> {
-        let (span, raw) = (buffer.span(offset, data.len())?, buffer.raw_for(&self.state)?);
-        let copy = copy_of(bytemuck::cast_slice(data));
-        // SAFETY: the copy has the span's length, and is kept until the command ends.
-        let event =
-            unsafe { commands::write(&self.state, copy.as_ptr().cast(), raw, span, Blocking::No) }?;
-        self.keep_source(&event, copy);
-        Ok(event)
-    }
-
     /// Sends `data` itself to `buffer`, from element `offset`, and waits.
     ///
     /// The deadline bounds the wait for earlier commands. A transfer that has begun cannot be
@@ -51,14 +43,49 @@ impl Queue {
     ) -> Result<Vec<T>> {
         let (range, deadline) = (resolve(range, buffer.len())?, deadline.into());
         let (span, raw) = (buffer.span(range.start, range.len())?, buffer.raw_for(&self.state)?);
-        let mut target = InUse { memory: bytemuck::zeroed_vec::<T>(range.len()), last: None };
-        let host = target.memory.as_mut_ptr().cast();
-        // SAFETY: the vector has the span's length, and `InUse` keeps it until the command ends.
-        let event = unsafe { commands::read(&self.state, host, raw, span, Blocking::No) }?;
-        target.last.insert(event).wait(deadline)?;
+        let mut values = bytemuck::zeroed_vec::<T>(range.len());
+        // With unified memory the driver copies straight into the vector.
+        let is_unified = self.context().device().unified_memory;
+        match if is_unified { None } else { Block::take(self.context(), span.len()) } {
+            Some(block) => {
+                let (host, target) = (block.as_ptr(), values.as_mut_ptr().cast::<u8>());
+                // SAFETY: the block and the vector have the span's length, and the read has filled
+                // the block.
+                unsafe {
+                    let _block = self.read_owned(raw, span.clone(), host, block, deadline)?;
+                    target.copy_from_nonoverlapping(host, span.len());
+                }
+            }
+            None => {
+                ask_for_huge_pages(&mut values);
+                let host = values.as_mut_ptr().cast();
+                // SAFETY: the vector has the span's length.
+                values = unsafe { self.read_owned(raw, span, host, values, deadline) }?;
+            }
+        }
         // Fails if the buffer's zeroing did.
         buffer.raw_for(&self.state)?;
-        Ok(std::mem::take(&mut target.memory))
+        Ok(values)
+    }
+
+    /// Reads to `host` and gives `owner` back. After an error, `owner` lives until the command ends.
+    ///
+    /// # Safety
+    /// `span` must be within `buffer`, and `owner` must own as many bytes at `host`.
+    unsafe fn read_owned<M: Send + 'static>(
+        &self,
+        buffer: cl_mem,
+        span: Range<usize>,
+        host: *mut u8,
+        owner: M,
+        deadline: Deadline,
+    ) -> Result<M> {
+        let mut target = InUse { memory: Some(owner), last: None };
+        // SAFETY: the caller's contract, and `InUse` keeps the owner until the command ends.
+        let event =
+            unsafe { commands::read(&self.state, host.cast(), buffer, span, Blocking::No) }?;
+        target.last.insert(event).wait(deadline)?;
+        Ok(target.memory.take().expect("only a drop takes the memory"))
     }
 
     /// Fills `target` from `buffer`, from element `offset`, and waits. The deadline is as for
@@ -115,23 +142,4 @@ impl Queue {
     fn wait_until_idle(&self, deadline: Deadline) -> Result<()> {
         if self.state.is_known_to_be_idle() { Ok(()) } else { self.finish(deadline) }
     }
-}
-
-/// Page faults are most of the time of a large copy, so it asks for huge pages.
-fn copy_of(bytes: &[u8]) -> Vec<u8> {
-    let mut copy = Vec::<u8>::with_capacity(bytes.len());
-    // Below 32 MiB, glibc reuses memory that is already resident.
-    #[cfg(target_os = "linux")]
-    if bytes.len() >= 32 << 20 {
-        const HUGE_PAGE: usize = 2 << 20;
-        let skipped = copy.as_ptr().align_offset(HUGE_PAGE);
-        let length = (bytes.len() - skipped) / HUGE_PAGE * HUGE_PAGE;
-        // SAFETY: the range is within the allocation. The advice changes no contents, and a kernel
-        // without huge pages refuses it.
-        unsafe {
-            libc::madvise(copy.as_mut_ptr().add(skipped).cast(), length, libc::MADV_HUGEPAGE)
-        };
-    }
-    copy.extend_from_slice(bytes);
-    copy
 }

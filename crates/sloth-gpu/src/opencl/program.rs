@@ -66,7 +66,9 @@ impl SlothKernel {
             let ran = event.profile().map_or(waited, |profile| profile.duration());
             this.traits.latency = ran.clamp(waited / 4, waited).as_secs_f64().max(1e-6);
         }
-        if queue.read(&buffer, ..expected.len(), FOR_EVER)? != expected {
+        let mut found = vec![0; expected.len()];
+        queue.read_into(&buffer, 0, &mut found, FOR_EVER)?;
+        if found != expected {
             return Err(Fault::new(format!("{name} gave a wrong answer in its self-test")));
         }
         Ok(this)
