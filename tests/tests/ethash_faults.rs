@@ -4,6 +4,7 @@ mod ethash_support;
 
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -17,6 +18,11 @@ const READ: &str = "clEnqueueReadBuffer";
 const WRITE: &str = "clEnqueueWriteBuffer";
 /// Room for one DAG of 2003 rows, and not for two.
 const MEMORY: u64 = 400_000;
+
+const _: () = {
+    const fn unwind_safe<T: UnwindSafe + RefUnwindSafe>() {}
+    unwind_safe::<Searcher>();
+};
 
 fn main() -> ExitCode {
     let (one, twins) = (|| Setup::pocl().warm().faults(), || Setup::pocl_twins().warm().faults());

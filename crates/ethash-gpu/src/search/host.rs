@@ -1,6 +1,7 @@
 //! The host's share: hashing on all its threads, and searching from the light cache.
 
 use std::num::NonZeroUsize;
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -16,6 +17,9 @@ const NONCES_PER_THREAD: usize = NONCES_IN_STEP;
 /// A pool of our own: a caller that waits on a thread of rayon's global pool could starve that.
 #[derive(Debug)]
 pub(crate) struct Hashers(ThreadPool);
+
+// A task that panics leaves the pool usable, and the pool has no handlers that could keep state.
+impl RefUnwindSafe for Hashers {}
 
 impl Hashers {
     pub(super) fn new(threads: Option<NonZeroUsize>) -> Result<Self, Error> {
