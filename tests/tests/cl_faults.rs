@@ -9,7 +9,7 @@ use cl_cache::Cache;
 use cl_core::{Arena, Buffer, Code, Context, Device, Error, PinnedBuffer, Profile, Queue};
 use cl_support::*;
 use workspace_tests::faults::{self, Action, DEVICE_LOST, Disguise, Fault, OUT_OF_MEMORY, Plan};
-use workspace_tests::harness::{self, Setup};
+use workspace_tests::harness::{self, Setup, Test};
 
 fn main() -> ExitCode {
     let faulty = || Setup::pocl().faults().warm();
@@ -18,11 +18,20 @@ fn main() -> ExitCode {
         .disguise(Disguise::all().profile([0, 3, 6, 24_000_006]).vendor("AMD"))
         .disguise(Disguise::device(0).vendor("Apple"));
     let crowded = Disguise::all().unified_memory(false).amd_free_memory(4);
-    let card = Plan::default().disguise(Disguise::all().unified_memory(false));
-    harness::run(tests![isolated:
-        each_call_of_a_cached_run_can_fail: faulty().plan(card.clone()),
+    // Reads go through staging memory only on a device with memory of its own.
+    let card = faulty().plan(Plan::default().disguise(Disguise::all().unified_memory(false)));
+    let on_a_card = [
+        Test::isolated(
+            "each_call_on_a_card_can_fail",
+            card.clone(),
+            each_call_of_a_cached_run_can_fail,
+        ),
+        Test::isolated("a_card_can_be_lost_at_each_call", card, a_device_can_be_lost_at_each_call),
+    ];
+    harness::run(on_a_card.into_iter().chain(tests![isolated:
+        each_call_of_a_cached_run_can_fail: faulty(),
         each_call_of_a_first_run_can_fail: faulty(),
-        a_device_can_be_lost_at_each_call: faulty().plan(card),
+        a_device_can_be_lost_at_each_call: faulty(),
         each_command_can_be_late: faulty(),
         skipped_and_corrupted_commands_change_the_result: faulty(),
         errors_name_the_call_the_code_and_the_device: Setup::pocl_twins().faults(),
@@ -40,7 +49,7 @@ fn main() -> ExitCode {
         a_drivers_error_names_the_kernel_and_the_argument: faulty(),
         a_driver_may_withhold_argument_information: faulty(),
         small_limits_are_respected: faulty().plan(Plan::default().disguise(small)),
-    ])
+    ]))
 }
 
 const LEN: usize = 100;

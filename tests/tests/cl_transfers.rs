@@ -12,6 +12,7 @@ use cl_support::*;
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 use workspace_tests::faults::{self, Action, DEVICE_LOST, Disguise, Fault, OUT_OF_MEMORY, Plan};
 use workspace_tests::harness::{self, Setup};
+use workspace_tests::samples::random_bytes;
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
         a_writes_copy_is_freed_when_its_end_is_seen: faulty(),
         a_write_does_not_wait_for_a_stalled_device: faulty(),
         pending_writes_share_one_thread: faulty(),
+        pending_staged_writes_share_one_thread: faulty(),
         a_failed_part_fails_its_write: faulty(),
         a_failed_part_fails_its_fill: faulty(),
         a_profile_spans_all_parts: Setup::test_devices(),
@@ -40,13 +42,6 @@ fn main() -> ExitCode {
         a_timed_out_read_keeps_its_staging_memory: card(),
         transfers_do_without_staging_memory: card(),
     ]))
-}
-
-/// Bytes in which a misplaced part shows.
-fn noise(len: usize, seed: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    fastrand::Rng::with_seed(seed as u64).fill(&mut bytes);
-    bytes
 }
 
 fn stall_next(function: &str) {
@@ -73,7 +68,7 @@ fn every_size_arrives_whole() {
     // The sizes at which a transfer changes its way.
     let edges = [1, 64 << 10, MIB / 2, MIB, 2 * MIB, 4 * MIB, 32 * MIB];
     for len in edges.into_iter().flat_map(|edge| [edge - 1, edge, edge + 1]) {
-        let (data, offset) = (noise(len, len), 1 + len % 1000);
+        let (data, offset) = (random_bytes(len as u64, len), 1 + len % 1000);
         queue.write(&buffer, offset, &data).unwrap();
         expected[offset..][..len].copy_from_slice(&data);
         assert!(queue.read(&buffer, offset..offset + len, LONG).unwrap() == data, "{len}");
@@ -142,7 +137,7 @@ fn a_writes_copy_is_freed_when_its_end_is_seen() {
 
 fn a_write_does_not_wait_for_a_stalled_device() {
     // Large enough for huge pages, and no multiple of one.
-    let original = noise(35 * MIB + 5, 0);
+    let original = random_bytes(0, 35 * MIB + 5);
     let ((queue, buffer), mut data) = (queue_and_buffer(original.len()), original.clone());
     stall_next(WRITE);
     queue.write(&buffer, 0, &data).unwrap();
@@ -154,18 +149,27 @@ fn a_write_does_not_wait_for_a_stalled_device() {
 }
 
 fn pending_writes_share_one_thread() {
+    let no_staging = Fault::always(Action::Fail(OUT_OF_MEMORY)).function("clCreateBuffer");
+    drop_a_queue_with_50_writes(Some(no_staging), 50 * MIB);
+}
+
+fn pending_staged_writes_share_one_thread() {
+    // Staging memory holds up to 32 of them.
+    drop_a_queue_with_50_writes(None, 18 * MIB);
+}
+
+fn drop_a_queue_with_50_writes(fault: Option<Fault>, least_on_heap: usize) {
     let ((queue, buffer), data) = (queue_and_buffer(MIB), vec![7; MIB]);
     let threads = || std::fs::read_dir("/proc/self/task").unwrap().count();
     let region = Region::new(ALLOCATOR);
-    stall_next(WRITE);
+    faults::arm(fault.into_iter().chain([Fault::nth(1, Action::Stall).function(WRITE)]));
     for _ in 0..50 {
         queue.write(&buffer, 0, &data).unwrap();
     }
     let before = threads();
     drop((queue, buffer));
     assert_eq!(threads(), before + 1);
-    // Staging memory holds up to 32 of them.
-    assert!(bytes_kept(&region) >= 18 * MIB as isize);
+    assert!(bytes_kept(&region) >= least_on_heap as isize);
     faults::release();
     faults::assert_no_leak();
     assert!(harness::eventually(|| bytes_kept(&region) < MIB as isize));
@@ -202,7 +206,7 @@ fn a_failed_part_fails_its_fill() {
 fn a_profile_spans_all_parts() {
     let queue = Queue::with_profiling(&context()).unwrap();
     let buffer = Buffer::new(queue.context(), 2 * MIB).unwrap();
-    let written = queue.write(&buffer, 0, &noise(2 * MIB, 0)).unwrap();
+    let written = queue.write(&buffer, 0, &random_bytes(0, 2 * MIB)).unwrap();
     written.wait(LONG).unwrap();
     let last = opencl3::event::Event::new(written.to_raw().unwrap());
     let profile = written.profile().unwrap();
@@ -236,7 +240,7 @@ fn threads_share_the_staging_memory() {
     let transfer = |thread: usize| {
         let queue = Queue::new(&context).unwrap();
         let buffer = Buffer::new(&context, 5 * MIB).unwrap();
-        let data = noise(buffer.len(), thread);
+        let data = random_bytes(thread as u64, buffer.len());
         for round in 0..20 {
             let part = &data[(thread * 20 + round) * 104_729 % data.len()..];
             queue.write(&buffer, 0, part).unwrap();
@@ -249,7 +253,7 @@ fn threads_share_the_staging_memory() {
 fn staging_memory_is_reused_and_freed() {
     let (queue, buffer) = queue_and_buffer(2 * MIB);
     wait_for_staging(&queue, &buffer);
-    let (data, region) = (noise(buffer.len(), 0), Region::new(ALLOCATOR));
+    let (data, region) = (random_bytes(0, buffer.len()), Region::new(ALLOCATOR));
     for _ in 0..50 {
         queue.write(&buffer, 0, &data).unwrap().wait(LONG).unwrap();
         assert_eq!(queue.read(&buffer, ..9, LONG).unwrap(), data[..9]);
@@ -267,7 +271,7 @@ fn a_timed_out_read_keeps_its_staging_memory() {
     assert!(matches!(first.read(&zeros, .., SHORT), Err(Error::Timeout { .. })));
 
     // This write is staged before that read runs, and sent after it.
-    let (second, data) = (Queue::new(first.context()).unwrap(), noise(MIB, 0));
+    let (second, data) = (Queue::new(first.context()).unwrap(), random_bytes(0, MIB));
     let buffer = Buffer::new(first.context(), MIB).unwrap();
     second.wait_for(&[&first.marker().unwrap()]).unwrap();
     second.write(&buffer, 0, &data).unwrap();
@@ -285,7 +289,7 @@ fn transfers_do_without_staging_memory() {
         let (queue, buffer) = queue_and_buffer(3 * MIB);
         faults::arm([Fault::always(action).function(function)]);
         for seed in 0..3 {
-            let data = noise(buffer.len(), seed);
+            let data = random_bytes(seed, buffer.len());
             queue.write(&buffer, 0, &data).unwrap();
             assert!(queue.read(&buffer, .., LONG).unwrap() == data);
         }

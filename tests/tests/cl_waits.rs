@@ -19,6 +19,7 @@ fn main() -> ExitCode {
         a_queue_waits_for_another: faulty(),
         a_future_is_woken_at_the_end: faulty(),
         a_future_is_woken_by_a_failure: faulty(),
+        a_future_is_woken_by_a_failed_part: faulty(),
         a_dropped_future_is_no_longer_polled: faulty(),
         a_long_wait_sleeps: faulty().plan(Plan::default().disguise(Disguise::all().gpu())),
     ])
@@ -89,6 +90,20 @@ fn a_future_is_woken_by_a_failure() {
     wakes.recv_timeout(LONG).unwrap();
     assert_eq!(poll(&mut event).0.map_err(|e| e.code()), Poll::Ready(Err(Some(Code(DEVICE_LOST)))));
     faults::disarm();
+}
+
+fn a_future_is_woken_by_a_failed_part() {
+    // A write of this size has three parts. The first is held back, and the last for longer.
+    let (queue, buffer) = queue_and_buffer(1536 << 10);
+    let actions = [Action::Stall, Action::FailLater(DEVICE_LOST), Action::Late(2 * LONG)];
+    let strike = |(nth, action)| Fault::nth(nth, action).function("clEnqueueWriteBuffer");
+    faults::arm((1..).zip(actions).map(strike));
+    let mut event = queue.write(&buffer, 0, &vec![1; buffer.len()]).unwrap();
+    let (result, wakes) = poll(&mut event);
+    assert!(result.is_pending());
+    faults::release();
+    wakes.recv_timeout(LONG).unwrap();
+    assert_eq!(poll(&mut event).0.map_err(|e| e.code()), Poll::Ready(Err(Some(Code(DEVICE_LOST)))));
 }
 
 fn a_dropped_future_is_no_longer_polled() {
