@@ -66,6 +66,7 @@ impl SlothKernel {
             let ran = event.profile().map_or(waited, |profile| profile.duration());
             this.traits.latency = ran.clamp(waited / 4, waited).as_secs_f64().max(1e-6);
         }
+        // `read` would pin staging memory, which nothing else here uses.
         let mut found = vec![0; expected.len()];
         queue.read_into(&buffer, 0, &mut found, FOR_EVER)?;
         if found != expected {
